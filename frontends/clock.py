@@ -1,0 +1,87 @@
+"""Put sound of any rate on the frame clock.
+
+Media time is the count of audio samples. Capture times serve only to place pictures on it.
+"""
+
+import numpy as np
+import soxr
+
+from lipwise.frontends.media import (
+    BLOCK_SAMPLES,
+    SAMPLE_RATE,
+    AudioChunk,
+    Floats,
+    Seconds,
+)
+
+_CLOCK_JUMP: Seconds = 0.25
+_CLOCK_SMOOTHING: Seconds = 2.0
+
+
+class Resampler:
+    """Any rate and channel count to mono at `SAMPLE_RATE`."""
+
+    def __init__(self) -> None:
+        self._rate = SAMPLE_RATE
+        self._stream: soxr.ResampleStream | None = None
+
+    def __call__(self, chunk: AudioChunk) -> Floats:
+        samples = np.asarray(chunk.samples, np.float32)
+        if samples.ndim == 2:
+            samples = samples[:, 0] if samples.shape[1] == 1 else samples.mean(axis=1)
+        if not np.isfinite(samples @ samples):
+            samples = np.nan_to_num(samples).clip(-1, 1)
+        if chunk.sample_rate != self._rate:
+            tail = self.drain()
+            self._rate = chunk.sample_rate
+            return np.concatenate([tail, self(chunk)])
+        if self._rate == SAMPLE_RATE:
+            return samples
+        if self._stream is None:
+            # The higher qualities hold sound back for up to 100 ms.
+            self._stream = soxr.ResampleStream(self._rate, SAMPLE_RATE, 1, quality="LQ")
+        resampled: Floats = self._stream.resample_chunk(np.ascontiguousarray(samples))
+        return resampled
+
+    def drain(self) -> Floats:
+        """What the filter still holds."""
+        stream, self._stream = self._stream, None
+        empty = np.zeros(0, np.float32)
+        return empty if stream is None else stream.resample_chunk(empty, last=True)
+
+
+class AudioClock:
+    """Cuts sound into blocks, and tracks how capture time relates to media time."""
+
+    def __init__(self) -> None:
+        self.time: Seconds = 0.0
+        self._offset: Seconds | None = None
+        self._resample = Resampler()
+        self._rest = np.zeros(0, np.float32)
+
+    @property
+    def offset(self) -> Seconds:
+        """Capture time minus media time, rounded so that chunking cannot show in it."""
+        return round(self._offset or 0.0, 5)
+
+    def push(self, chunk: AudioChunk) -> list[Floats]:
+        duration = len(chunk.samples) / chunk.sample_rate
+        offset = chunk.time - self.time
+        if self._offset is None or abs(offset - self._offset) > _CLOCK_JUMP:
+            self._offset = offset
+        else:
+            # Follows drift between the sound card and the capture clock, but not jitter.
+            self._offset += min(duration / _CLOCK_SMOOTHING, 1) * (offset - self._offset)
+        self.time += duration
+        return self._blocks(self._resample(chunk))
+
+    def drain(self) -> list[Floats]:
+        """The remaining sound, padded to a whole block."""
+        tail = self._resample.drain()
+        return self._blocks(np.pad(tail, (0, -(len(tail) + len(self._rest)) % BLOCK_SAMPLES)))
+
+    def _blocks(self, samples: Floats) -> list[Floats]:
+        samples = np.concatenate([self._rest, samples])
+        whole = len(samples) - len(samples) % BLOCK_SAMPLES
+        self._rest = samples[whole:]
+        return list(samples[:whole].reshape(-1, BLOCK_SAMPLES))
