@@ -1,0 +1,1 @@
+"""Settings, the papers' systems, stock grammars, and their loaders."""

@@ -1,0 +1,96 @@
+"""Settings: `default.toml`, then the user's file, then the environment, then flags."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from lipwise.configs.text import ConfigError, read_text
+
+DEFAULTS = Path(__file__).parent / "default.toml"
+
+Medium = Literal["audio", "video"]
+Pause = Annotated[float, Field(ge=0.04, le=30)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class RecognizerSettings(Section):
+    """`default.toml` explains each of these."""
+
+    model: Path | None = None
+    grammar: str | None = None
+    fusion: str | None = None
+    wake: str | None = Field(None, max_length=200)
+    streams: list[Medium] = Field(min_length=1)
+    reject: bool
+    sensitivity: float = Field(ge=0, le=1)
+    learn: bool
+    pause_complete: Pause
+    pause_open: Pause
+    pause_incomplete: Pause
+    pause_after_wake: Pause
+    longest_utterance: float = Field(ge=2, le=120)
+    pronunciations: dict[str, str | list[str]]
+
+    def changed(self, **changes: Any) -> "RecognizerSettings":
+        """A checked copy. Changes that are None are passed over."""
+        try:
+            return self.model_validate(vars(self) | _given(changes))
+        except ValidationError as error:
+            raise _explained(error) from error
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    recognizer: RecognizerSettings
+
+
+class _Environment(Settings, BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="LIPWISE_", env_nested_delimiter="__")
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _explained(error: ValidationError) -> ConfigError:
+    first = error.errors()[0]
+    return ConfigError(f"setting {'.'.join(map(str, first['loc']))}: {first['msg']}")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        hint = "; write a Windows path in 'single quotes'" if "\\" in read_text(path) else ""
+        raise ConfigError(f"{path}: {error}{hint}") from error
+
+
+def load_settings(file: Path | None = None, **flags: dict[str, Any]) -> Settings:
+    """`flags` is one table per section, as in `load_settings(recognizer={"reject": False})`."""
+    try:
+        layers = [read_toml(DEFAULTS), read_toml(file) if file else {}]
+        layers += [EnvSettingsSource(_Environment)(), {k: _given(v) for k, v in flags.items()}]
+    except SettingsError as error:
+        raise ConfigError(f"environment: {error}; write lists and tables as JSON") from error
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for name, section in layer.items():
+            if not isinstance(section, dict):
+                raise ConfigError(f"{file}: put '{name}' under a heading, such as [recognizer]")
+            merged.setdefault(name.lower(), {}).update({k.lower(): v for k, v in section.items()})
+    try:
+        return Settings.model_validate(merged)
+    except ValidationError as error:
+        raise _explained(error) from error

@@ -1,0 +1,1 @@
+"""Scorers, fusion, grammars, search, and the formats that store them."""

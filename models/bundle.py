@@ -1,0 +1,96 @@
+"""The model bundle: a folder with `bundle.json`, and an ONNX file for each network.
+
+It says which front ends, scorers, units and fusion rule make up a system.
+"""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal, Protocol, TypeAlias
+
+from pydantic import Field, ValidationError
+
+from lipwise.models.confidence import Calibration
+from lipwise.models.fusion import FixedRule, GateRule, SigmoidRule
+from lipwise.models.network import NetworkScorer
+from lipwise.models.reliability import UNINFORMED
+from lipwise.models.stored import Array, Floats, ModelError, Stored
+from lipwise.models.units import PhoneUnits, WordUnits
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).parent / "data" / "default"
+
+
+class Scorer(Protocol):
+    """Anything that maps features to state log-likelihoods."""
+
+    @property
+    def delay(self) -> int:
+        """Output row i describes frame i - delay."""
+
+    @property
+    def columns(self) -> dict[str, int]:
+        """The names and widths of its outputs. The first is "scores"."""
+
+    def start(self) -> Callable[[Floats], Floats]:
+        """A function for one stream, from a block's features to a row for each of its frames."""
+
+
+AnyScorer: TypeAlias = NetworkScorer
+AnyRule: TypeAlias = Annotated[FixedRule | SigmoidRule | GateRule, Field(discriminator="kind")]
+AnyUnits: TypeAlias = Annotated[PhoneUnits | WordUnits, Field(discriminator="kind")]
+
+
+class Stream(Stored):
+    """`dispersion` is what the reliability tracker starts from; see `series_statistics`."""
+
+    name: str = Field(pattern=r"^[a-z0-9_]+$")
+    medium: Literal["audio", "video"]
+    front_end: str
+    scorer: AnyScorer
+    dispersion: Array = Field(default_factory=UNINFORMED.copy)
+
+
+class Bundle(Stored):
+    """`rules` are selectable by name, and `rule` is the usual one. Without `calibration`, confidence
+    is only the best sentence's share among its rivals. `grammar` is a stock name or JSGF.
+    `mesh_interval` is the seconds between face meshes; None leaves it to the tracker.
+    """
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    streams: list[Stream] = Field(min_length=1)
+    units: AnyUnits
+    rules: dict[str, AnyRule]
+    rule: str
+    beam: float
+    word_penalty: float = 0.0
+    calibration: Calibration | None = None
+    grammar: str = "commands"
+    mesh_interval: float | None = None
+
+    @classmethod
+    def load(cls, folder: Path = SHIPPED) -> "Bundle":
+        try:
+            stored = json.loads((folder / "bundle.json").read_bytes())
+            if stored["format_version"] > FORMAT_VERSION:
+                raise ModelError(f"{folder} was made by a newer Lipwise; upgrade to open it")
+            for stream in stored["streams"]:
+                if stream["scorer"]["kind"] == "network":
+                    graph = folder / Path(f"{stream['name']}.onnx").name
+                    stream["scorer"]["graph"] = graph.read_bytes()
+            return cls.model_validate(stored)
+        except OSError as error:
+            problem = f"{error.strerror}: {error.filename}"
+        except ValidationError as error:
+            problem = "{loc}: {msg}".format_map(error.errors()[0])
+        except (ValueError, KeyError, TypeError) as error:
+            problem = f"bundle.json is damaged: {error}"
+        raise ModelError(f"{folder} is not a model bundle ({problem}); `lipwise train` makes one")
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for stream in self.streams:
+            if isinstance(stream.scorer, NetworkScorer):
+                (folder / f"{stream.name}.onnx").write_bytes(stream.scorer.graph)
+        (folder / "bundle.json").write_text(self.model_dump_json() + "\n")

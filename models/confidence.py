@@ -1,0 +1,63 @@
+"""How likely it is that a sentence was really said.
+
+The filler model is the best class of every frame: it can say anything. A sentence that was said
+scores nearly as well as the filler; one that was forced onto other speech falls behind it.
+"""
+
+import numpy as np
+
+from lipwise.models.alignment import Alignment
+from lipwise.models.fusion import sigmoid
+from lipwise.models.stored import Array, Floats, Stored
+
+SIGNS = (
+    "mean_deficit",
+    "worst_word_deficit",
+    "worst_phone_deficit",
+    "outside_deficit",
+    "margin",
+    "frames",
+    "frames_per_state",
+    "over_silence",
+    "peak",
+    "talk_before",
+    "video_weight",
+)
+
+
+def signs(
+    scores: Floats, aligned: Alignment, margin: float, talk_before: float, video_weight: float
+) -> Floats:
+    """`SIGNS` of a sentence. `margin` is its lead over the next; `talk_before` counts frames."""
+    along = scores[np.arange(len(scores)), aligned.classes]
+    deficit = scores.max(axis=1) - along
+    spoken = aligned.classes > 0
+    frames = int(spoken.sum())
+    changes = np.flatnonzero(np.diff(aligned.classes, prepend=-1))
+    states = np.add.reduceat(deficit * spoken, changes)
+    amounts = [
+        deficit[spoken].mean(),
+        max(deficit[start:end].mean() for start, end in aligned.spans),
+        np.convolve(states, np.ones(2)).max(),
+        deficit[~spoken].sum(),
+        min(margin, 40.0),
+        frames,
+        frames / spoken[changes].sum(),
+        (along - scores[:, 0]).sum() / frames,
+        (along + deficit)[spoken].mean(),
+        talk_before,
+        video_weight,
+    ]
+    return np.log1p(np.maximum(amounts, 0)).astype(np.float32)
+
+
+class Calibration(Stored):
+    """A small network from `SIGNS` to the probability that the whole sentence is right."""
+
+    hidden: Array
+    hidden_bias: Array
+    slopes: Array
+    bias: float
+
+    def __call__(self, measured: Floats) -> Floats:
+        return sigmoid(np.tanh(measured @ self.hidden + self.hidden_bias) @ self.slopes + self.bias)

@@ -1,0 +1,104 @@
+"""The search graph: a word network whose arcs are filled with word HMMs.
+
+Each word's HMM is stored once, as a template; an arc is a range of nodes that follows it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lipwise.models.automaton import WordNetwork
+from lipwise.models.grammar import GrammarError
+from lipwise.models.stored import Floats, Indices
+from lipwise.models.units import WordHmm, chains
+
+# Word numbers below FIRST_WORD are pauses: one loops at the start, the other at every other junction.
+_OPENING, _PAUSE, FIRST_WORD = range(3)
+MAX_NODES = 3_000_000
+
+
+class Tables(NamedTuple):
+    """The graph as the kernels read it. Each `*_first` array indexes a list's runs."""
+
+    arc_first: Indices  # per junction
+    arc_word: Indices
+    arc_target: Indices
+    arc_node: Indices
+    node_arc: Indices
+    node_template: Indices
+    entry_first: Indices  # per word
+    entry_offset: Indices
+    entry_score: Floats
+    template_class: Indices
+    template_exit: Floats
+    move_first: Indices  # per template node
+    move_offset: Indices
+    move_score: Floats
+    final: np.ndarray
+
+
+@dataclass(frozen=True)
+class Graph:
+    network: WordNetwork
+    words: list[str]
+    tables: Tables
+
+
+def _firsts(counts: list[int] | np.ndarray) -> Indices:
+    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
+
+
+def build_graph(
+    network: WordNetwork,
+    hmm_of: Callable[[str], WordHmm],
+    word_penalty: float = 0.0,
+    opening_class: int = 0,
+) -> Graph:
+    """`opening_class` is what may precede a sentence: silence, unless a wake phrase allows more."""
+    numbers = {"(opening)": _OPENING, "(pause)": _PAUSE}
+    words, targets = list[int](), list[int]()
+    for junction, exits in enumerate(network.exits):
+        words.append(_PAUSE if junction else _OPENING)
+        words += [numbers.setdefault(word, len(numbers)) for word in exits]
+        targets += [junction, *exits.values()]
+    hmms = [chains([opening_class]), chains([0]), *map(hmm_of, list(numbers)[FIRST_WORD:])]
+    sizes = np.array([len(hmm.classes) for hmm in hmms])
+    arc_word, template_first = np.array(words, np.int32), _firsts(sizes)
+    if sizes[arc_word].sum() > MAX_NODES:
+        raise GrammarError(f"the grammar unfolds to more than the limit of {MAX_NODES:,} states")
+    arc_node = _firsts(sizes[arc_word])
+    node_arc = np.repeat(np.arange(len(words), dtype=np.int32), sizes[arc_word])
+    to_template = template_first[arc_word] - arc_node[:-1]
+
+    def stacked(rows: list[list[tuple[float, ...]]]) -> tuple[np.ndarray, Indices]:
+        """The words' rows as columns, and the template node that each row's first field means."""
+        columns = np.array([row for word_rows in rows for row in word_rows], np.float32).T
+        bases = np.repeat(template_first[:-1], [len(word_rows) for word_rows in rows])
+        return columns, bases + columns[0].astype(np.int32)
+
+    moves, move_sources = stacked([list(hmm.moves) for hmm in hmms])
+    ends, end_nodes = stacked([list(hmm.exits) for hmm in hmms])
+    entries, entry_nodes = stacked([list(hmm.entries) for hmm in hmms])
+    order = np.argsort(move_sources, kind="stable")
+    template_exit = np.full(template_first[-1], -np.inf, np.float32)
+    template_exit[end_nodes] = ends[1]
+    tables = Tables(
+        arc_first=_firsts([1 + len(exits) for exits in network.exits]),
+        arc_word=arc_word,
+        arc_target=np.array(targets, np.int32),
+        arc_node=arc_node,
+        node_arc=node_arc,
+        node_template=np.arange(len(node_arc), dtype=np.int32) + to_template[node_arc],
+        entry_first=_firsts([len(hmm.entries) for hmm in hmms]),
+        entry_offset=entries[0].astype(np.int32),
+        entry_score=(entries[1] - word_penalty * (entry_nodes >= FIRST_WORD)).astype(np.float32),
+        template_class=np.array([c for hmm in hmms for c in hmm.classes], np.int32),
+        template_exit=template_exit,
+        move_first=_firsts(np.bincount(move_sources, minlength=template_first[-1])),
+        move_offset=(moves[1] - moves[0])[order].astype(np.int32),
+        move_score=moves[2][order],
+        final=np.array(network.final),
+    )
+    return Graph(network, list(numbers), tables)

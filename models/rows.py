@@ -1,0 +1,46 @@
+"""What scoring hands to deciding: for each stream, a row of numbers per frame."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from lipwise.models.stored import Floats
+
+# Columns that every stream has, ahead of its scorer's. The last four describe a camera's view.
+STATUS_COLUMNS = {"present": 1, "person": 1, "box": 4, "brightness": 1, "turned": 1}
+STATUS_WIDTH = sum(STATUS_COLUMNS.values())
+
+
+def layout(scorer_columns: Mapping[str, int]) -> dict[str, slice]:
+    widths = {**STATUS_COLUMNS, **scorer_columns}
+    ends = np.cumsum(list(widths.values())).tolist()
+    return {name: slice(end - widths[name], end) for name, end in zip(widths, ends, strict=True)}
+
+
+@dataclass(slots=True)
+class Rows:
+    """Some frames of one stream. `rows["scores"]` is the state log-likelihoods."""
+
+    values: Floats
+    columns: Mapping[str, slice]
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.values[:, self.columns[name]]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def present(self) -> Floats:
+        return self.values[:, 0]
+
+
+def posteriors(scores: Floats, log_priors: Floats | float = 0.0) -> Floats:
+    joint = scores + np.float32(0) + log_priors
+    odds = np.exp(joint - joint.max(axis=-1, keepdims=True))
+    normalised: Floats = odds / odds.sum(axis=-1, keepdims=True)
+    return normalised
