@@ -1,0 +1,35 @@
+"""The `lipwise` command. Commands import what they need when they run, so that help is instant."""
+
+import os
+import sys
+
+import typer
+
+from lipwise.cli import recognize
+
+app = typer.Typer(
+    help="Voice commands that keep working where it is loud.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(recognize.recognize)
+
+
+@app.callback()
+def _group() -> None:
+    pass
+
+
+def main() -> None:
+    # The matrices are small, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app()
+    except Exception as error:
+        from lipwise.recognizer.errors import USER_ERRORS
+
+        if not isinstance(error, USER_ERRORS):
+            raise
+        sys.exit(f"lipwise: {error}")

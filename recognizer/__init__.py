@@ -1,0 +1,1 @@
+"""The recognizer that every interface runs: media go in, events come out."""

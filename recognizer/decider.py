@@ -1,0 +1,104 @@
+"""The second stage: rows of scores go in, events come out. Evaluation replays cached rows here."""
+
+from lipwise.configs.settings import RecognizerSettings
+from lipwise.frontends.media import BLOCK_FRAMES, FRAME_RATE, Seconds
+from lipwise.models.profile import Profile
+from lipwise.models.rows import Rows, posteriors
+from lipwise.models.stored import Floats
+from lipwise.recognizer.adaptation import Learner
+from lipwise.recognizer.engine import CompiledGrammar, Engine
+from lipwise.recognizer.events import Event, Partial
+from lipwise.recognizer.listener import Listener, Utterance
+from lipwise.recognizer.synchrony import Synchroniser
+from lipwise.recognizer.verdict import Verdict, judge
+from lipwise.recognizer.weighing import Weigher
+
+
+class Decider:
+    def __init__(
+        self,
+        engine: Engine,
+        grammar: CompiledGrammar,
+        settings: RecognizerSettings,
+        profile: Profile | None = None,
+    ) -> None:
+        self.muted = False
+        self.prompt: list[str] | None = None
+        self.learner = Learner(engine, profile)
+        self.listener = Listener(grammar, settings, engine.bundle.beam)
+        self._engine, self._settings = engine, settings
+        self._weigher = Weigher(engine, settings.fusion)
+        self._used = [stream.medium in settings.streams for stream in engine.bundle.streams]
+        self._synchroniser = Synchroniser(
+            [stream.medium == "video" for stream in engine.bundle.streams],
+            [max(part.stop for part in columns.values()) for columns in engine.layouts],
+        )
+        # Steps end where the first stream's blocks do, so that its rows never wait.
+        self._phase = engine.bundle.streams[0].scorer.delay
+        self._origin: Seconds = 0.0
+        self._frame = 0
+
+    @property
+    def _time(self) -> Seconds:
+        return round(self._origin + self._frame / FRAME_RATE, 3)
+
+    def push(self, rows: list[Floats], now: Seconds) -> list[Event]:
+        """`now` is how much media has come."""
+        self._synchroniser.add(rows)
+        events: list[Event] = []
+        while taken := self._synchroniser.take(self._step_frames()):
+            self._step(taken, now, events)
+        return events
+
+    def finish(self, now: Seconds, force: bool = True) -> list[Event]:
+        """Use up the rows and end the utterance. The next rows start again at frame 0."""
+        events: list[Event] = []
+        end = self._frame + self._synchroniser.pad()
+        while self._frame < end:
+            taken = self._synchroniser.take(min(self._step_frames(), end - self._frame))
+            assert taken is not None
+            self._step(taken, now, events)
+        if utterance := self.listener.end(force and not self.muted):
+            events += self.conclude(utterance, now)
+        self._synchroniser.restart()
+        self._origin, self._frame = now, 0
+        return events
+
+    def _step_frames(self) -> int:
+        return BLOCK_FRAMES - (self._frame + self._phase) % BLOCK_FRAMES
+
+    def _step(self, taken: list[Floats], now: Seconds, events: list[Event]) -> None:
+        rows = list(map(Rows, taken, self._engine.layouts))
+        for stream, used in zip(rows, self._used, strict=True):
+            if not used:
+                stream.present[:] = 0
+        if self._engine.camera is not None and self.learner.adapt(rows[self._engine.camera]):
+            self._weigher.forget_face()
+        step = self._weigher(rows, self.learner.experience)
+        self._frame += len(step.fused)
+        events.append(
+            self._weigher.report(step, self._time, self._synchroniser.offset / FRAME_RATE)
+        )
+        if self.muted:
+            return
+        if utterance := self.listener.hear(step):
+            events += self.conclude(utterance, now)
+        elif words := self.listener.partial():
+            events.append(Partial(" ".join(words)))
+
+    def conclude(self, utterance: Utterance, now: Seconds) -> list[Event]:
+        verdict = self.judge(utterance, round(now, 3))
+        engine, camera = self._engine, self._engine.camera
+        if camera is not None and utterance.snr is not None:
+            audio, video = utterance.rows[0], utterance.rows[camera]
+            if video.present.mean() > 0.5:
+                heard = posteriors(audio["scores"], engine.log_priors[0])
+                self._synchroniser.observe(heard, video["scores"] * video.present[:, None])
+        if self.prompt is not None:
+            return [self.learner.enrol(utterance, self.prompt)]
+        if self._settings.learn and verdict.alignment is not None:
+            self.learner.overhear(utterance, verdict.final.confidence)
+        return [verdict.final]
+
+    def judge(self, utterance: Utterance, now: Seconds) -> Verdict:
+        return judge(utterance, self._engine, self._settings, self._time, now)

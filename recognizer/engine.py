@@ -1,0 +1,123 @@
+"""What all streams share: the model, and the grammars compiled for it."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from lipwise.configs.grammars import read_grammar, stock_grammars
+from lipwise.configs.settings import RecognizerSettings, load_settings
+from lipwise.frontends.catalogue import AUDIO_FRONT_ENDS, VIDEO_FRONT_ENDS
+from lipwise.models.automaton import Automaton
+from lipwise.models.bundle import SHIPPED, Bundle
+from lipwise.models.grammar import GrammarError, parse_pronunciations, phrase_grammar
+from lipwise.models.graph import Graph, build_graph
+from lipwise.models.jsgf import looks_like_jsgf, parse_jsgf
+from lipwise.models.rows import layout
+from lipwise.models.spoken import spoken_words
+from lipwise.models.stored import ModelError
+from lipwise.models.units import WordHmm
+
+_CACHED_GRAMMARS, _CACHED_NODES = 32, 1_500_000
+
+
+@dataclass(frozen=True)
+class CompiledGrammar:
+    """Immutable, and shared between streams. With a wake phrase, `opening_class` is the filler's."""
+
+    automaton: Automaton
+    graph: Graph
+    hmm_of: Callable[[str], WordHmm]
+    wake: list[str]
+    opening_class: int
+
+    def prompts(self, count: int) -> list[str]:
+        """Sentences of this grammar for a user to read out, without the wake phrase."""
+        sentences = self.graph.network.sample(count)
+        return [" ".join(sentence.split()[len(self.wake) :]) for sentence in sentences]
+
+
+class Engine:
+    """Thread-safe. Make one per process, and a `Recognizer` per stream."""
+
+    def __init__(
+        self, settings: RecognizerSettings | None = None, bundle: Bundle | None = None
+    ) -> None:
+        self.settings = settings or load_settings().recognizer
+        self.bundle = bundle or Bundle.load(self.settings.model or SHIPPED)
+        for stream in self.bundle.streams:
+            known = AUDIO_FRONT_ENDS if stream.medium == "audio" else VIDEO_FRONT_ENDS
+            if stream.front_end not in known:
+                raise ModelError(f"the model needs the front end '{stream.front_end}'; upgrade")
+        self.layouts = [layout(stream.scorer.columns) for stream in self.bundle.streams]
+        self.class_states = self.bundle.units.class_states(len(self.bundle.streams))
+        media = [stream.medium for stream in self.bundle.streams]
+        self.camera = media.index("video") if "video" in media else None
+        self.log_priors = [getattr(s.scorer, "log_priors", 0.0) for s in self.bundle.streams]
+        self._compiled: OrderedDict[object, CompiledGrammar] = OrderedDict()
+        self._lock = threading.Lock()
+        named = self.settings.grammar
+        own = stock_grammars().get(self.bundle.grammar, self.bundle.grammar)
+        self.default_source = _source(read_grammar(named)) if named else own
+
+    def compile(
+        self, source: str | Sequence[str] | None = None, settings: RecognizerSettings | None = None
+    ) -> CompiledGrammar:
+        """`source` is JSGF, a stock grammar's name, or a list of phrases; never a path.
+
+        None means the settings' grammar. `settings` gives the wake phrase and pronunciations.
+        """
+        settings = settings or self.settings
+        source = self.default_source if source is None else source
+        frozen = source if isinstance(source, str) else tuple(source)
+        key = (frozen, settings.wake, repr(settings.pronunciations))
+        with self._lock:
+            if key in self._compiled:
+                self._compiled.move_to_end(key)
+                return self._compiled[key]
+        compiled = self._compile(frozen, settings)
+        with self._lock:
+            self._compiled[key] = compiled
+            while len(self._compiled) > _CACHED_GRAMMARS or _CACHED_NODES < sum(
+                len(kept.graph.tables.node_arc) for kept in self._compiled.values()
+            ):
+                self._compiled.popitem(last=False)
+        return compiled
+
+    def compile_file(self, path: str | Path) -> CompiledGrammar:
+        """A JSGF file, or a text file with a phrase on each line."""
+        return self.compile(_source(read_grammar(path)))
+
+    def _compile(
+        self, source: str | Sequence[str], settings: RecognizerSettings
+    ) -> CompiledGrammar:
+        if not isinstance(source, str):
+            grammar = phrase_grammar(source)
+        elif source.strip().isalpha():
+            stock = stock_grammars()
+            if source.strip().lower() not in stock:
+                raise GrammarError(f"no stock grammar has that name; there are {', '.join(stock)}")
+            grammar = parse_jsgf(stock[source.strip().lower()])
+        else:
+            grammar = parse_jsgf(source)
+        try:
+            wake = spoken_words(settings.wake or "")
+        except ValueError as error:
+            raise GrammarError(f"wake phrase: {error}") from error
+        overrides = parse_pronunciations(settings.pronunciations)
+        hmm_of = partial(self.bundle.units.hmm, overrides=overrides)
+        automaton, opening = Automaton(grammar), len(self.class_states) if wake else 0
+        network = automaton.network().after(wake) if wake else automaton.network()
+        graph = build_graph(network, hmm_of, self.bundle.word_penalty, opening)
+        return CompiledGrammar(automaton, graph, hmm_of, wake, opening)
+
+
+def _source(text: str) -> str | list[str]:
+    return text if looks_like_jsgf(text) else text.split("\n")
+
+
+@cache
+def default_engine() -> Engine:
+    return Engine()

@@ -1,0 +1,119 @@
+"""Judge an utterance: what was said, how surely, and whether to accept it."""
+
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from lipwise.configs.settings import RecognizerSettings
+from lipwise.frontends.media import FRAME_RATE, Seconds
+from lipwise.models.alignment import Alignment, align
+from lipwise.models.confidence import signs
+from lipwise.models.rows import posteriors
+from lipwise.models.stored import Floats
+from lipwise.recognizer.engine import Engine
+from lipwise.recognizer.events import Alternative, Final, Reason, Word
+from lipwise.recognizer.listener import Utterance, with_filler
+
+# Frames are not independent, so raw score differences overstate the odds between sentences.
+_RIVAL_SCALE = 0.25
+_LONE_MARGIN = 100.0
+_STILL_SHARE, _STILL_REACH = 0.2, 8
+_AUDIBLE_SNR, _LEAST_VOICE = 10.0, 0.15
+
+
+@dataclass(frozen=True)
+class Verdict:
+    final: Final
+    alignment: Alignment | None = None
+    signs: Floats | None = None
+
+
+def judge(
+    utterance: Utterance, engine: Engine, settings: RecognizerSettings, end: Seconds, now: Seconds
+) -> Verdict:
+    """`end` is the media time of the utterance's last frame's end."""
+    grammar, rivals, fused = utterance.grammar, utterance.hypotheses, utterance.fused
+    scores = with_filler(fused, grammar)
+    aligned = (
+        align(rivals[0].words, scores, grammar.hmm_of, grammar.opening_class) if rivals else None
+    )
+    if aligned is None:
+        return Verdict(Final("", True, 0.0, now, reason=utterance.failure or "no_match"))
+    lead, first = len(grammar.wake), aligned.spans[0][0] if grammar.wake else 0
+    margin = rivals[0].score - rivals[1].score if len(rivals) > 1 else _LONE_MARGIN
+    video_weight = 0.0
+    if engine.camera is not None:
+        video_weight = float(utterance.weights[aligned.classes > 0, engine.camera].mean())
+    measured = signs(
+        fused[first:],
+        Alignment(aligned.classes[first:], [(a - first, b - first) for a, b in aligned.spans]),
+        margin,
+        0.0 if grammar.wake else utterance.talk_before,
+        video_weight,
+    )
+    shares = posteriors(np.array([rival.score for rival in rivals], np.float32) * _RIVAL_SCALE)
+    calibration = engine.bundle.calibration
+    confidence = float(calibration(measured) if calibration else shares[0])
+    chances = [
+        confidence,
+        *np.minimum(shares[1:] / shares[0] * confidence, 1 - confidence).tolist(),
+    ]
+    alternatives = [
+        Alternative(" ".join(rival.words[lead:]), round(chance, 4))
+        for rival, chance in zip(rivals, chances, strict=True)
+    ]
+    final = Final("", True, round(confidence, 4), now, alternatives=alternatives)
+    if settings.reject:
+        reason = utterance.failure or _speaker_doubt(utterance, aligned, engine)
+        if reason or confidence < 1 - settings.sensitivity:
+            return Verdict(replace(final, reason=reason or "no_match"), aligned, measured)
+    support = _word_support([rival.words for rival in rivals], chances)
+    start = end - len(fused) / FRAME_RATE
+    words = [
+        Word(word, round(start + a / FRAME_RATE, 3), round(start + b / FRAME_RATE, 3), sure)
+        for word, (a, b), sure in zip(rivals[0].words, aligned.spans, support, strict=True)
+    ]
+    meaning = grammar.automaton.meaning(rivals[0].words[lead:])
+    accepted = replace(
+        final,
+        text=alternatives[0].text,
+        rejected=False,
+        words=words[lead:],
+        slots=meaning.slots,
+        phrase=meaning.phrase,
+    )
+    return Verdict(accepted, aligned, measured)
+
+
+def _word_support(sentences: list[list[str]], chances: list[float]) -> list[float]:
+    """For each word of the first sentence, the chance of the sentences that share it."""
+    support = np.zeros(len(sentences[0]))
+    for other, chance in zip(sentences, chances, strict=True):
+        for start, _, size in SequenceMatcher(None, sentences[0], other).get_matching_blocks():
+            support[start : start + size] += chance
+    return [round(min(chance, 1.0), 4) for chance in support.tolist()]
+
+
+def _speaker_doubt(utterance: Utterance, aligned: Alignment, engine: Engine) -> Reason | None:
+    """Whether the voice and the mouth on camera disagree about anyone having spoken."""
+    if engine.camera is None or utterance.snr is None:
+        return None
+    audio, video = utterance.rows[0], utterance.rows[engine.camera]
+    spoken = np.zeros(len(audio), bool)
+    for start, stop in aligned.spans:
+        spoken[start:stop] = True
+    voice, motion = (
+        1 - posteriors(rows["scores"], engine.log_priors[index])[:, 0]
+        for index, rows in ((0, audio), (engine.camera, video))
+    )
+    if utterance.snr > _AUDIBLE_SNR and voice[spoken].mean() < _LEAST_VOICE:
+        return "no_voice"
+    clear = video.present * (np.abs(video["turned"][:, 0]) < 0.3)
+    if "visible" in video:
+        clear = clear * (video["visible"][:, 0] > 0.5)
+    # The reach forgives an offset between the streams that has not been corrected yet.
+    near = np.convolve(spoken, np.ones(2 * _STILL_REACH + 1))[_STILL_REACH:-_STILL_REACH] > 0
+    if clear[spoken].mean() > 0.9 and (motion * clear)[near].sum() < _STILL_SHARE * spoken.sum():
+        return "still_face"
+    return None

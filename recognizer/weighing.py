@@ -1,0 +1,101 @@
+"""Weigh the streams against each other, a few frames at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lipwise.configs.text import ConfigError
+from lipwise.models.context import ContextTracker, SnrTracker
+from lipwise.models.fusion import Cues, GateRule, fuse, share_out
+from lipwise.models.network import NetworkScorer
+from lipwise.models.reliability import ReliabilityTracker
+from lipwise.models.rows import Rows
+from lipwise.models.stored import Floats
+from lipwise.recognizer.engine import Engine
+from lipwise.recognizer.events import Box, Hint, Weights
+
+_DARK, _TURNED = 35.0, 0.3
+
+
+@dataclass(slots=True)
+class Step:
+    """Some frames, weighed: class log-likelihoods, (frame, stream, class) weights, SNR in dB."""
+
+    fused: Floats
+    weights: Floats
+    cues: Cues
+    snr: Floats | None
+
+    @property
+    def rows(self) -> list[Rows]:
+        return self.cues.rows
+
+
+class Weigher:
+    def __init__(self, engine: Engine, rule: str | None) -> None:
+        bundle = engine.bundle
+        if (rule or bundle.rule) not in bundle.rules:
+            raise ConfigError(f"this model's fusion rules are {', '.join(bundle.rules)}")
+        self._rule = bundle.rules[rule or bundle.rule]
+        self._class_states = engine.class_states
+        self._names = [stream.name for stream in bundle.streams]
+        self._camera = engine.camera
+        self._reliability = ReliabilityTracker(np.stack([s.dispersion for s in bundle.streams]))
+        priors = [
+            s.scorer.log_priors for s in bundle.streams if isinstance(s.scorer, NetworkScorer)
+        ]
+        self._snr = SnrTracker(priors[0][0]) if "levels" in engine.layouts[0] else None
+        self._context = (
+            ContextTracker(np.stack(priors)) if isinstance(self._rule, GateRule) else None
+        )
+
+    def forget_face(self) -> None:
+        if self._context is not None and self._camera is not None:
+            self._context.forget(self._camera)
+
+    def __call__(self, rows: list[Rows], adapted: float) -> Step:
+        present = np.array([stream.present for stream in rows]).T
+        scores = [stream["scores"] for stream in rows]
+        snr = self._snr(rows[0]) if self._snr is not None and present[0, 0] else None
+        cues = Cues(rows, self._reliability(scores, present), None)
+        if np.count_nonzero(present.any(axis=0)) < 2:
+            weights = present[:, :, None]
+        else:
+            if self._context is not None and snr is not None:
+                learned = [adapted * (index == self._camera) for index in range(len(rows))]
+                cues.context = self._context(rows, present, snr, learned)
+            weights = share_out(self._rule(cues), present, self._rule.normalise)
+        fused = fuse(scores, weights, self._class_states)
+        if not present[:, 0].all():
+            # Where no stream has anything to say, nothing was said.
+            fused[~present.any(axis=1), 1:] = -3
+        return Step(fused, weights, cues, snr)
+
+    def report(self, step: Step, time: float, video_offset: float) -> Weights:
+        """The event for a step's last frame."""
+        count = len(self._names)
+        shares = step.weights[-1].sum(axis=1) / step.weights.shape[2]
+        numbers = [round(x, 3) for x in shares.tolist() + step.cues.reliability[-1].tolist()]
+        weights, temporal, dispersion = (
+            dict(zip(self._names, numbers[at : at + count], strict=True))
+            for at in range(0, 3 * count, count)
+        )
+        snr = None if step.snr is None else round(float(step.snr[-1, 1]), 1)
+        mouth, hint = (None, None) if self._camera is None else _view(step.rows[self._camera])
+        face = mouth is not None
+        return Weights(time, weights, dispersion, temporal, snr, face, mouth, hint, video_offset)
+
+
+def _view(rows: Rows) -> tuple[Box | None, Hint | None]:
+    brightness = rows["brightness"][-1, 0]
+    if not brightness:
+        return None, None
+    if not rows["box"][-1, 2]:
+        return None, "too_dark" if brightness < _DARK else "no_face"
+    box = Box(*(round(number, 4) for number in rows["box"][-1].tolist()))
+    if brightness < _DARK:
+        return box, "too_dark"
+    if abs(rows["turned"][-1, 0]) > _TURNED:
+        return box, "turned"
+    covered = "visible" in rows and rows.present[-1] and rows["visible"][-1, 0] < 0.3
+    return box, "covered" if covered else None

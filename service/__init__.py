@@ -1,0 +1,1 @@
+"""The server, its protocol, its clients and its page."""

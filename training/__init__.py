@@ -1,0 +1,1 @@
+"""Manifests, noise mixing, fitting, evaluation and reports."""

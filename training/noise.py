@@ -1,0 +1,57 @@
+"""Signal-to-noise ratios, and mixing to a given one."""
+
+import numpy as np
+
+from lipwise.frontends.media import FRAME_SAMPLES, Decibels, Floats
+
+
+def frame_powers(samples: Floats) -> Floats:
+    whole = len(samples) - len(samples) % FRAME_SAMPLES
+    powers: Floats = np.square(samples[:whole]).reshape(-1, FRAME_SAMPLES).mean(axis=1)
+    return powers
+
+
+def speech_power(samples: Floats) -> float:
+    """The mean power of the 20 ms frames within 30 dB of the loudest."""
+    powers = frame_powers(samples)
+    return float(powers[powers >= powers.max() / 1000].mean())
+
+
+def excerpt(noise: Floats, length: int, rng: np.random.Generator) -> Floats:
+    """A stretch of `noise` from a random place, looping if it is too short."""
+    start = int(rng.integers(len(noise)))
+    if start + length <= len(noise):
+        return noise[start : start + length]
+    return np.resize(np.roll(noise, -start), length)
+
+
+def at_snr(noise: Floats, power: float, snr: Decibels) -> Floats:
+    """`noise`, scaled to lie `snr` below speech of that `power`."""
+    gain = np.sqrt(power / (float(np.square(noise).mean()) + 1e-20) / 10 ** (snr / 10))
+    return noise * np.float32(gain)
+
+
+def switched(noise: Floats, rng: np.random.Generator) -> Floats:
+    """`noise` that starts and stops abruptly, every 0.4 to 1.2 seconds."""
+    spans = rng.integers(20, 60, len(noise) // (20 * FRAME_SAMPLES) + 1) * FRAME_SAMPLES
+    gate = np.repeat((np.arange(len(spans)) + rng.integers(2)) % 2, spans)[: len(noise)]
+    return noise * gate.astype(np.float32)
+
+
+def babble(talkers: list[Floats], voices: int, length: int, rng: np.random.Generator) -> Floats:
+    """Several of `talkers` at once, about equally loud."""
+    total = np.zeros(length, np.float32)
+    for index in rng.integers(len(talkers), size=voices):
+        total += at_snr(excerpt(talkers[index], length, rng), 1e-3, rng.uniform(0, 6))
+    return total
+
+
+def mix(speech: Floats, noise: Floats, snr: Decibels, rng: np.random.Generator) -> Floats:
+    """`speech` with a random stretch of `noise`, turned down as a whole if it would clip."""
+    return within_range(
+        speech + at_snr(excerpt(noise, len(speech), rng), speech_power(speech), snr)
+    )
+
+
+def within_range(samples: Floats) -> Floats:
+    return samples / np.float32(max(1.0, float(np.abs(samples).max())))

@@ -1,0 +1,1 @@
+"""The two papers' systems and experiments."""
