@@ -12,7 +12,9 @@ from pydantic import Field, ValidationError
 
 from lipwise.models.confidence import Calibration
 from lipwise.models.fusion import FixedRule, GateRule, SigmoidRule
+from lipwise.models.gaussians import GaussianScorer
 from lipwise.models.network import NetworkScorer
+from lipwise.models.noise_rules import AmbiguityRule, NoiseFactorRule
 from lipwise.models.reliability import UNINFORMED
 from lipwise.models.stored import Array, Floats, ModelError, Stored
 from lipwise.models.units import PhoneUnits, WordUnits
@@ -36,8 +38,11 @@ class Scorer(Protocol):
         """A function for one stream, from a block's features to a row for each of its frames."""
 
 
-AnyScorer: TypeAlias = NetworkScorer
-AnyRule: TypeAlias = Annotated[FixedRule | SigmoidRule | GateRule, Field(discriminator="kind")]
+AnyScorer: TypeAlias = Annotated[NetworkScorer | GaussianScorer, Field(discriminator="kind")]
+AnyRule: TypeAlias = Annotated[
+    FixedRule | SigmoidRule | GateRule | NoiseFactorRule | AmbiguityRule,
+    Field(discriminator="kind"),
+]
 AnyUnits: TypeAlias = Annotated[PhoneUnits | WordUnits, Field(discriminator="kind")]
 
 
@@ -52,9 +57,9 @@ class Stream(Stored):
 
 
 class Bundle(Stored):
-    """`rules` are selectable by name, and `rule` is the usual one. Without `calibration`, confidence
-    is only the best sentence's share among its rivals. `grammar` is a stock name or JSGF.
-    `mesh_interval` is the seconds between face meshes; None leaves it to the tracker.
+    """`rules` are selectable by name, and `rule` is the usual one. Without `calibration`,
+    confidence is only the best sentence's share among its rivals. `grammar` is a stock name or
+    JSGF. `mesh_interval` is the seconds between face meshes; None leaves it to the tracker.
     """
 
     format_version: int = FORMAT_VERSION

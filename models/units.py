@@ -52,7 +52,7 @@ class PhoneUnits(Stored):
 
 
 class WordUnits(Stored):
-    """A closed vocabulary with an HMM for each word. `classes[c][s]` is class c's state in stream s."""
+    """A closed vocabulary with an HMM per word. `classes[c][s]` is class c's state in stream s."""
 
     kind: Literal["words"] = "words"
     classes: list[list[int]]
