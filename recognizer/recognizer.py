@@ -46,6 +46,11 @@ class Recognizer:
         """How much media has been pushed."""
         return self._scoring.time
 
+    @property
+    def needs(self) -> Seconds:
+        """No event can come before this much more sound, so a caller may hold media back."""
+        return self._scoring.needs
+
     def push(self, media: Media) -> list[Event]:
         rows = self._scoring.push(media)
         events = self._decider.push(rows, self.time) if any(map(len, rows)) else []
@@ -89,8 +94,7 @@ class Recognizer:
         grammar = self._grammar
         if text is not None:
             grammar = self._engine.compile([text], self._settings.changed(wake=""))
-        self._decider.prompt = None if text is None else spoken_words(text)
-        self._decider.listener.use(grammar)
+        self._decider.use(grammar, None if text is None else spoken_words(text))
 
     def profile(self) -> Profile | None:
         """What has been learned about the face, or None if nothing has."""

@@ -117,6 +117,13 @@ class Scoring:
         """How much media has come."""
         return self._clock.time
 
+    @property
+    def needs(self) -> Seconds:
+        """How much more sound the next block needs; 0 if a picture could complete it."""
+        if self._awaited or not self._hears:
+            return 0.0
+        return max(self._origin + (self._blocks + 1) * BLOCK_SECONDS - self._clock.time, 0.0)
+
     def faults(self) -> list[str]:
         found, self._ticks.faults = self._ticks.faults, []
         return found
