@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from lipwise.cli import recognize
+from lipwise.cli import devices, recognize, serve, train
 
 app = typer.Typer(
     help="Voice commands that keep working where it is loud.",
@@ -14,7 +14,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(serve.serve)
+app.command()(devices.devices)
 app.command()(recognize.recognize)
+app.command()(train.train)
+app.command()(train.experiment)
 
 
 @app.callback()

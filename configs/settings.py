@@ -1,13 +1,24 @@
 """Settings: `default.toml`, then the user's file, then the environment, then flags."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
+    NoDecode,
     SettingsConfigDict,
     SettingsError,
 )
@@ -18,6 +29,16 @@ DEFAULTS = Path(__file__).parent / "default.toml"
 
 Medium = Literal["audio", "video"]
 Pause = Annotated[float, Field(ge=0.04, le=30)]
+
+
+def _listed(value: object) -> object:
+    return (
+        re.findall(r"""[^\s,"']+""", value.strip().strip("[]")) if isinstance(value, str) else value
+    )
+
+
+# In the environment: a JSON list, or names with commas between them.
+Names = Annotated[list[str], NoDecode, BeforeValidator(_listed)]
 
 
 class Section(BaseModel):
@@ -50,10 +71,39 @@ class RecognizerSettings(Section):
             raise _explained(error) from error
 
 
+class ServerSettings(Section):
+    """`default.toml` explains each of these."""
+
+    host: str
+    port: int = Field(ge=0, le=65535)
+    token: SecretStr | None = None
+    allowed_origins: Names
+    allowed_hosts: Names
+    profiles: Path | None = None
+    workers: int = Field(ge=0, le=256)
+    log_level: Literal["info", "warning", "error"]
+    capture: bool
+    microphone: str | None = Field(None, coerce_numbers_to_str=True)
+    camera: str | None = Field(None, coerce_numbers_to_str=True)
+    capture_profile: Path | None = None
+    max_streams: PositiveInt
+    max_uploads: PositiveInt
+    max_profiles: PositiveInt
+    max_message_bytes: int = Field(ge=1024)
+    max_picture_pixels: PositiveInt
+    max_upload_bytes: PositiveInt
+    max_upload_seconds: PositiveFloat
+    max_unread_bytes: PositiveInt
+    idle_seconds: PositiveFloat
+    overload_lag: PositiveFloat
+    shutdown_seconds: PositiveFloat
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     recognizer: RecognizerSettings
+    server: ServerSettings
 
 
 class _Environment(Settings, BaseSettings):

@@ -1,0 +1,222 @@
+"""The wire protocol's JSON messages. The server, the client and the schema share these types."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from lipwise.configs.settings import Medium
+from lipwise.recognizer.events import Enrolled, Final, Partial, Weights
+
+SampleRate = Annotated[int, Field(ge=4000, le=384_000)]
+
+
+class Incoming(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
+
+
+class AudioFormat(Incoming):
+    sample_rate: SampleRate = 16_000
+    channels: int = Field(1, ge=1, le=32)
+
+
+class Options(Incoming):
+    """How to recognize. What is left out comes from the server's settings."""
+
+    grammar: str | None = None
+    phrases: list[str] | None = None
+    profile: str | None = None
+    streams: list[Medium] | None = Field(None, min_length=1, max_length=2)
+    sensitivity: float | None = Field(None, ge=0, le=1)
+    reject: bool | None = None
+    wake: str | None = Field(None, max_length=200)
+
+
+class Start(Options):
+    """The first message of a stream. Answered by `ready`."""
+
+    type: Literal["start"] = "start"
+    audio: AudioFormat = Field(default_factory=AudioFormat)
+    learn: bool | None = None
+    pronunciations: dict[str, str | list[str]] | None = Field(None, max_length=10_000)
+    token: str | None = Field(None, repr=False)
+
+
+class SetGrammar(Incoming):
+    """Change grammar in mid-stream. Answered by `grammar_set`."""
+
+    type: Literal["grammar"] = "grammar"
+    grammar: str | None = None
+    phrases: list[str] | None = None
+
+
+class Mute(Incoming):
+    """While muted, only weights are reported."""
+
+    type: Literal["mute"] = "mute"
+    muted: bool = True
+
+
+class Flush(Incoming):
+    """End the utterance now. Answered by its events, then `flushed`."""
+
+    type: Literal["flush"] = "flush"
+
+
+class Stop(Incoming):
+    """Flush, then close."""
+
+    type: Literal["stop"] = "stop"
+
+
+class AskPrompts(Incoming):
+    """Ask for sentences to enrol with. Answered by `prompts`."""
+
+    type: Literal["prompts"] = "prompts"
+    count: int = Field(10, ge=1, le=100)
+
+
+class Enroll(Incoming):
+    """Learn from the next utterance, which should be `text`. Null cancels."""
+
+    type: Literal["enroll"] = "enroll"
+    text: str | None = Field(None, max_length=1000)
+
+
+class SaveProfile(Incoming):
+    """Store what has been learned as `name`. Null only reports. Answered by `profile_saved`."""
+
+    type: Literal["save_profile"] = "save_profile"
+    name: str | None = None
+
+
+Command: TypeAlias = Start | SetGrammar | Mute | Flush | Stop | AskPrompts | Enroll | SaveProfile
+
+
+@dataclass(frozen=True, slots=True)
+class Ready:
+    type: Literal["ready"] = "ready"
+
+
+@dataclass(frozen=True, slots=True)
+class GrammarSet:
+    type: Literal["grammar_set"] = "grammar_set"
+
+
+@dataclass(frozen=True, slots=True)
+class Flushed:
+    type: Literal["flushed"] = "flushed"
+
+
+@dataclass(frozen=True, slots=True)
+class Prompts:
+    prompts: list[str]
+    type: Literal["prompts"] = "prompts"
+
+
+@dataclass(frozen=True, slots=True)
+class LipErrors:
+    """The share of the enrolled words that the lips alone misread, before and after enrolment."""
+
+    words: int
+    errors_before: float
+    errors_after: float
+
+
+@dataclass(frozen=True, slots=True)
+class ProfileSaved:
+    name: str | None
+    phrases: int
+    benefit: LipErrors | None
+    type: Literal["profile_saved"] = "profile_saved"
+
+
+@dataclass(frozen=True, slots=True)
+class Error:
+    """If `fatal`, the server closes next. `line` is where a grammar is wrong."""
+
+    code: str
+    message: str
+    fatal: bool = False
+    line: int | None = None
+    type: Literal["error"] = "error"
+
+
+Notice: TypeAlias = Ready | GrammarSet | Flushed | Prompts | ProfileSaved | Error
+ServerEvent: TypeAlias = Partial | Final | Weights | Enrolled | Notice
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """What an uploaded file holds. `text` is the accepted finals, joined."""
+
+    text: str
+    finals: list[Final]
+    warnings: list[str]
+
+
+class ServiceError(Exception):
+    """Something that the service turns down, with the code that the client is given."""
+
+    def __init__(self, code: str, message: str, line: int | None = None) -> None:
+        super().__init__(code, message, line)
+        self.code, self.message, self.line = code, message, line
+
+    def __str__(self) -> str:
+        return self.message
+
+    def event(self, fatal: bool = False) -> Error:
+        return Error(self.code, self.message, fatal, self.line)
+
+
+@cache
+def commands() -> TypeAdapter[Command]:
+    return TypeAdapter(Annotated[Command, Field(discriminator="type")])
+
+
+@cache
+def server_events() -> TypeAdapter[ServerEvent]:
+    return TypeAdapter(Annotated[ServerEvent, Field(discriminator="type")])
+
+
+def encode(event: object) -> str:
+    return to_json(event, inf_nan_mode="null", fallback=lambda number: number.item()).decode()
+
+
+def explained(error: ValidationError) -> ServiceError:
+    first = error.errors(include_input=False, include_url=False)[0]
+    if first["type"] == "json_invalid":
+        return ServiceError("bad_json", first["msg"])
+    if first["type"] == "union_tag_invalid":
+        known = first["ctx"]["expected_tags"]
+        return ServiceError("unknown_type", f"'type' must be one of {known}")
+    if not first["loc"]:
+        return ServiceError("bad_message", "a message must be a JSON object with a 'type'")
+    return ServiceError("bad_message", f"{'.'.join(map(str, first['loc'])):.100}: {first['msg']}")
+
+
+def parse_command(text: str) -> Command:
+    try:
+        return commands().validate_json(text)
+    except ValidationError as error:
+        raise explained(error) from None
+
+
+def schema() -> dict[str, Any]:
+    """Validates any event. `$defs/Command` is for what a client sends."""
+    parts, definitions = TypeAdapter.json_schemas(
+        [
+            ("Event", "serialization", server_events()),
+            ("Command", "validation", commands()),
+            ("Transcript", "serialization", TypeAdapter(Transcript)),
+        ]
+    )
+    unions = {name: part for (name, _), part in parts.items() if "oneOf" in part}
+    named = unions | definitions["$defs"]
+    for definition in definitions["$defs"].values():
+        if "type" in definition["properties"]:
+            definition["required"] = [*definition.get("required", []), "type"]
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, "title": "Lipwise", "$ref": "#/$defs/Event", "$defs": named}
