@@ -18,7 +18,7 @@ from lipwise.frontends.media import SAMPLE_RATE, TICK_RATE, Floats, Pixels
 from lipwise.training.noise import at_snr, speech_power, within_range
 
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-COMMANDS = ["Start the conveyor.", "Set the spindle speed to forty percent.", "Stop the extractor."]
+COMMANDS = ["Open bay three.", "Set spindle speed to forty percent.", "Stop coolant pump."]
 PAUSE_SECONDS, ROOM_SNR, HISS_SNR = 1.3, 40, 8
 WIDTH, HEIGHT, OVERSAMPLING = 560, 420, 2
 

@@ -31,6 +31,8 @@ export class Enrolment {
     };
     $("forget").onclick = () => this.#attempt(() => this.#forget());
     session.on("fused", "enrolled", (event) => this.#enrolled(event));
+    // The server forgets the prompt when the grammar changes.
+    session.on("fused", "grammar_set", () => session.enrolling && this.#ask());
     for (const type of ["lost", "closed"]) {
       session.on("fused", type, () => {
         if (session.enrolling) this.#end("The stream ended before the profile was saved.", "bad");

@@ -8,11 +8,17 @@ const PHRASES = "lights on\nlights off\nopen the door\ncall for help";
 
 export class GrammarEditor {
   #session;
-  #texts = {};
+  #texts = { own: PHRASES };
 
   constructor(session) {
     this.#session = session;
     $("stock").onchange = () => this.choose($("stock").value);
+    // Edits are kept apart, so that loading another grammar does not lose them.
+    $("grammar").oninput = () => {
+      this.#texts.own = $("grammar").value;
+      $("stock").value = "own";
+      say($("grammar-note"), "Not applied yet.");
+    };
     $("apply").onclick = () => this.#apply();
     $("grammar").onkeydown = ({ key, ctrlKey, metaKey }) => {
       if (key === "Enter" && (ctrlKey || metaKey)) this.#apply();
@@ -22,9 +28,9 @@ export class GrammarEditor {
 
   /** `stock` maps names to JSGF. */
   offer(stock) {
-    this.#texts = { ...stock, phrases: PHRASES };
+    Object.assign(this.#texts, stock);
     const named = Object.keys(stock).map((name) => [name, `Stock: ${name}`]);
-    offer($("stock"), [["", "The server's own"], ...named, ["phrases", "A list of phrases"]]);
+    offer($("stock"), [["", "The server's grammar"], ...named, ["own", "Your own"]]);
   }
 
   choose(name) {

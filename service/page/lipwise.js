@@ -5,8 +5,14 @@ const CHUNK_SECONDS = 0.04, FRAME_SECONDS = 1 / 25;
 const LONGEST_SIDE = 640, JPEG_QUALITY = 0.7;
 // Past the first backlog pictures are dropped. Past the second the connection counts as lost.
 const VIDEO_BACKLOG = 64_000, HOPELESS_BACKLOG = 2_000_000;
-const PASSING_ERRORS = ["busy", "idle", "shutting_down", "internal"];
-const MEDIA_ERRORS = ["bad_frame", "bad_audio", "bad_time"];
+// Fatal errors after which another try may work, and errors that answer a request.
+const PASSING_ERRORS = [
+  "idle", "internal", "overloaded", "shutting_down", "slow_reader", "too_many_streams", "worker_lost",
+];
+const REFUSALS = [
+  "bad_grammar", "bad_message", "bad_profile", "nothing_learned", "too_large", "too_many_profiles",
+];
+const OFFLINE = { type: "error", code: "offline", message: "not connected to the server" };
 const PROCESSING = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
 
 /** Open the microphone and camera and stream them. `options` are those of `Stream`. */
@@ -28,6 +34,7 @@ export class Stream {
   #attempts = 0;
   #ending = false;
   #muted = false;
+  #missedGrammar = null;
 
   constructor({ server = location.href, path = "v1/stream", ...start } = {}) {
     this.#url = new URL(path, server).href.replace(/^http/, "ws");
@@ -47,14 +54,15 @@ export class Stream {
 
   /** Send `message` and wait for the reply of that type. Rejects with the `error` event. */
   request(message, reply) {
-    if (!this.ready) return Promise.reject({ code: "offline", message: "not connected" });
+    if (!this.ready) return Promise.reject(OFFLINE);
     this.send(message);
     return new Promise((resolve, reject) => this.#requests.push({ reply, resolve, reject }));
   }
 
-  /** `source` is `{grammar}` or `{phrases}`. Once accepted, it outlasts a reconnection. */
+  /** `source` is `{grammar}` or `{phrases}`. It outlasts a reconnection, unless it is refused. */
   async setGrammar(source) {
-    await this.request({ type: "grammar", ...source }, "grammar_set");
+    if (this.ready) await this.request({ type: "grammar", ...source }, "grammar_set");
+    else this.#missedGrammar = source;
     Object.assign(this.#start, { grammar: undefined, phrases: undefined }, source);
   }
 
@@ -109,9 +117,12 @@ export class Stream {
       this.ready = true;
       this.#attempts = 0;
       if (this.#muted) this.mute(true);
+      // It may have been set while `start` was already on its way.
+      if (this.#missedGrammar) this.setGrammar(this.#missedGrammar).catch((e) => this.#emit(e));
+      this.#missedGrammar = null;
     } else if (event.type === "error" && event.fatal) {
       this.#ending ||= !PASSING_ERRORS.includes(event.code);
-    } else if (event.type === "error" && !MEDIA_ERRORS.includes(event.code)) {
+    } else if (event.type === "error" && REFUSALS.includes(event.code)) {
       if (this.#requests.length) return this.#requests.shift().reject(event);
     } else if (event.type === this.#requests[0]?.reply) {
       this.#requests.shift().resolve(event);
@@ -125,9 +136,7 @@ export class Stream {
     this.#socket.onopen = this.#socket.onmessage = this.#socket.onclose = null;
     this.#socket.close();
     this.ready = false;
-    for (const { reject } of this.#requests.splice(0)) {
-      reject({ code: "offline", message: "the connection ended" });
-    }
+    for (const { reject } of this.#requests.splice(0)) reject(OFFLINE);
     if (this.#ending) {
       this.#socket = null;
     } else {

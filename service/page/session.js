@@ -12,8 +12,7 @@ export class Session {
   grammar = {};
   profile = undefined;
   noise = new NoiseMixer();
-  /** Enrolment needs clean sound, and its prompts are not commands. */
-  enrolling = false;
+  #enrolling = false;
   #muted = false;
   #watchers = [];
 
@@ -31,8 +30,7 @@ export class Session {
     this.mute(this.#muted);
     capture.onframe = (jpeg, time) => fused.sendFrame(jpeg, time);
     capture.onaudio = (samples, time) => {
-      if (this.enrolling) return fused.sendAudio(samples, time);
-      const mixed = this.noise.mix(samples, capture.sampleRate);
+      const mixed = this.#enrolling ? samples : this.noise.mix(samples, capture.sampleRate);
       fused.sendAudio(mixed, time);
       heard.sendAudio(mixed, time);
     };
@@ -46,13 +44,25 @@ export class Session {
 
   mute(muted) {
     this.#muted = muted;
-    for (const stream of this.#sending()) stream.mute(muted);
+    if (!this.capture) return;
+    this.fused.mute(muted);
+    this.heard.mute(muted || this.#enrolling);
+  }
+
+  get enrolling() {
+    return this.#enrolling;
+  }
+
+  /** Enrolment gets the sound without added noise, and its prompts are not commands. */
+  set enrolling(enrolling) {
+    this.#enrolling = enrolling;
+    this.mute(this.#muted);
   }
 
   /** Rejects with the server's error, and then the old grammar stays. */
   async setGrammar(source) {
-    if (this.capture) await Promise.all(this.#sending().map((s) => s.setGrammar(source)));
-    else await check(source);
+    if (!(this.capture && this.fused.ready)) await check(source);
+    for (const stream of this.#sending()) await stream.setGrammar(source);
     this.grammar = source;
   }
 
@@ -68,7 +78,6 @@ export class Session {
     this.#release();
     this.fused?.close();
     this.heard?.close();
-    this.fused = this.heard = null;
   }
 
   #release() {
