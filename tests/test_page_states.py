@@ -10,6 +10,7 @@ import av
 import pytest
 from playwright.sync_api import expect
 
+from lipwise.cli.demo import SAMPLE
 from lipwise.frontends.files import read_audio
 from tests.browser import chromium, fake_devices, needs_chromium, opened
 from tests.corpus import ROOT
@@ -17,7 +18,6 @@ from tests.servers import running_server
 
 pytestmark = needs_chromium
 
-SAMPLE = ROOT / "service" / "page" / "sample.mp4"
 FIRST_COMMAND = "open bay three"
 MARKUP = "<img src=x id=injected>"
 # Forced decoding keeps these tests about the page, not about the model's confidence.
@@ -167,7 +167,8 @@ def test_push_to_talk_follows_the_space_bar_and_outlasts_a_lost_connection(brows
         page.evaluate("""() => {
             const status = document.getElementById("status");
             window.shown = [];
-            new MutationObserver(() => shown.push(status.textContent)).observe(status, {childList: true});
+            const observer = new MutationObserver(() => shown.push(status.textContent));
+            observer.observe(status, {childList: true});
         }""")
         sockets[0].close()
         for _ in range(600):
