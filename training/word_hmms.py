@@ -86,6 +86,8 @@ def _fit_chain(tokens: list[Floats], states: int, gaussians: int, variance: np.n
         gaussians,
         n_iter=_ITERATIONS,
         params="tmcw",
+        # A word said only once never leaves the joining state, which would empty its row.
+        transmat_prior=1.0 + (np.arange(states + 1) == states)[:, None],
         weights_prior=2.0,
         means_prior=means,
         means_weight=0.01,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy import stats
 
 from lipwise.configs.systems import System, load_system
 from lipwise.configs.text import ConfigError
@@ -127,19 +128,21 @@ def _tables(
         curve: {snr: 100 - r.percent for snr, r in zip(snrs, own, strict=True) if snr < np.inf}
         for curve, own in rates.items()
     }
-    video = errors["V"][snrs[0]]
-    pooled = {c: np.hstack([right[c, snr] for snr in snrs]).T for c in CURVES}
-    summary = {
-        curve: [
-            common.accuracy(pooled[curve]),
-            effective_gain(errors["A"], errors[curve], video) if curve in fused else "",
-        ]
-        for curve in CURVES
+    # The second gain is where the curves cross, whatever video alone achieves.
+    gains = {
+        curve: [effective_gain(errors["A"], errors[curve], v) for v in (errors["V"][snrs[0]], 100)]
+        for curve in fused
     }
+    pooled = {c: np.hstack([right[c, snr] for snr in snrs], dtype=float).T for c in CURVES}
+    summary = {c: [common.accuracy(pooled[c]), *gains.get(c, ["", ""])] for c in CURVES}
+    # Paired: each digit's lead over all conditions.
+    leads = 100 * (pooled["AV-Proposed"] - pooled["AV-Dispersion"]).mean(axis=0)
+    margin = stats.t.ppf(0.975, len(leads) - 1) * stats.sem(leads)
     shares = {c: [f"{np.mean(weights[c, snr]):.2f}" for snr in snrs] for c in fused[1:]}
     return [
         common.table("SNR", list(CURVES), by_level),
-        common.table("Curve", ["All conditions", "Effective SNR gain"], summary),
+        common.table("Curve", ["All conditions", "Effective SNR gain", "By crossing"], summary),
+        f"AV-Proposed leads AV-Dispersion by {leads.mean():.1f} ± {margin:.1f} points, paired.\n",
         common.table("Mean audio weight", levels, shares),
     ]
 

@@ -138,6 +138,7 @@ def _draw_trajectories(names: list[str], results: Results, out: Path) -> None:
             axes.text(*trajectory[-1], name, color=line.get_color())
         axes.set_title(f"{front_end}: from clean (named) to {SNRS[0]:g} dB")
         axes.view_init(elev=15)
+        axes.locator_params(nbins=4)
     figure.savefig(out / "teissier-1.png")
 
 
