@@ -1,8 +1,16 @@
 """`lipwise devices`, and the options that choose among them."""
 
-from typing import Annotated
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from lipwise.cli import options
+
+if TYPE_CHECKING:
+    from lipwise.frontends.devices import Capture
 
 Microphone = Annotated[
     str | None, typer.Option(metavar="M", help="A number or part of a name from `lipwise devices`.")
@@ -11,6 +19,27 @@ Camera = Annotated[
     str | None, typer.Option(metavar="C", help="A number from `lipwise devices`, or a video file.")
 ]
 NoVideo = Annotated[bool, typer.Option("--no-video", help="Use the sound alone.")]
+JsonEvents = Annotated[bool, typer.Option("--json", help="Every event, as a line of JSON.")]
+
+
+@contextmanager
+def capturing(microphone: str | None, camera: str | None, video: bool) -> Iterator["Capture"]:
+    """Ctrl-C or SIGTERM ends the media, so that the last words still come. A second one aborts."""
+    from lipwise.frontends.devices import Capture
+
+    def finish(*_: object) -> None:
+        capture.close()
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+    earlier = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    with Capture(microphone, camera, video, options.note) as capture:
+        for number in earlier:
+            signal.signal(number, finish)
+        try:
+            yield capture
+        finally:
+            finish()
 
 
 def devices() -> None:

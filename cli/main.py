@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from lipwise.cli import devices, recognize, serve, train
+from lipwise.cli import demo, devices, evaluate, listen, recognize, send, serve, train
 
 app = typer.Typer(
     help="Voice commands that keep working where it is loud.",
@@ -15,8 +15,12 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(serve.serve)
+app.command()(listen.listen)
+app.command()(demo.demo)
+app.command()(send.send)
 app.command()(devices.devices)
 app.command()(recognize.recognize)
+app.command()(evaluate.evaluate)
 app.command()(train.train)
 app.command()(train.experiment)
 

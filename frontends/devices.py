@@ -6,7 +6,7 @@ Their threads only timestamp and enqueue. The queues are bounded, and lose their
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -81,6 +81,15 @@ def cameras() -> dict[int, str]:
     return found
 
 
+def paced(source: Iterable[Media]) -> Iterator[Media]:
+    """Give a recording's media no sooner than devices would."""
+    offset = None
+    for media in source:
+        offset = time.monotonic() - media.time if offset is None else offset
+        time.sleep(max(media.time + offset - time.monotonic(), 0))
+        yield media
+
+
 class Capture:
     """A context manager that iterates as media until it is closed, from any thread.
 
@@ -153,9 +162,12 @@ class Capture:
     def _open_microphone(self) -> Any:
         sounddevice = _sounddevice()
 
-        def heard(samples: Floats, count: int, *_: object) -> None:
+        def heard(samples: Floats, count: int, times: Any, _: object) -> None:
             self._heard_at = time.monotonic()
-            self._put(self._chunks, AudioChunk(samples.copy(), rate, self._heard_at - count / rate))
+            # Some drivers leave these times at zero.
+            age = times.currentTime - times.inputBufferAdcTime
+            captured = self._heard_at - (age if count / rate < age < 1 else count / rate)
+            self._put(self._chunks, AudioChunk(samples.copy(), rate, captured))
 
         try:
             device = sounddevice.query_devices(self._microphone, "input")

@@ -11,15 +11,16 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
+from starlette.responses import FileResponse
 
 from lipwise.configs.grammars import stock_grammars
 from lipwise.models.stored import ModelError
 from lipwise.service import metrics
 from lipwise.service.access import Access, Gate
 from lipwise.service.messages import Options, ServiceError, encode, explained, schema
+from lipwise.service.profiles import profile_folder
 from lipwise.service.sockets import Sockets
 from lipwise.service.streams import SHUTTING_DOWN, Streams
-from lipwise.service.work import profile_folder
 
 _PAGE = Path(__file__).parent / "page"
 # Not the system's table: on Windows it may call scripts text/plain, which browsers refuse.
@@ -31,6 +32,7 @@ _MEDIA_TYPES = {
     ".json": "application/json",
     ".svg": "image/svg+xml",
     ".png": "image/png",
+    ".mp4": "video/mp4",
 }
 _PAGE_HEADERS = {
     "Content-Security-Policy": (
@@ -96,7 +98,7 @@ class _Routes:
         if name not in files:
             raise ServiceError("not_found", "the page has no such file")
         media_type = _MEDIA_TYPES.get(files[name].suffix, "application/octet-stream")
-        return Response(files[name].read_bytes(), headers=_PAGE_HEADERS, media_type=media_type)
+        return FileResponse(files[name], headers=_PAGE_HEADERS, media_type=media_type)
 
     async def health(self, request: Request) -> Response:
         ready = self._streams.pool.ready_workers and not self._streams.draining

@@ -63,12 +63,8 @@ class Worker:
         if not self.alive or self._input.is_closing():
             raise _lost()
         number, answer = self._expect()
-        began = time.monotonic()
         self._input.writelines(framed((number, lane, method, arguments)))
         result = await answer
-        if lane == "quick":
-            now = time.monotonic()
-            self.pressure.observe(now - began, now)
         if isinstance(result, ServiceError):
             raise result
         return result
@@ -125,6 +121,10 @@ class Pool:
     @property
     def ready_workers(self) -> int:
         return sum(worker.ready and worker.alive for worker in self._workers)
+
+    @property
+    def busy(self) -> bool:
+        return any(worker.jobs for worker in self._workers)
 
     async def spawn(self) -> None:
         for _ in range(self._settings.server.workers or min(self._most, _FIRST_WORKERS)):

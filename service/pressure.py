@@ -12,13 +12,14 @@ class Pressure:
     def __init__(self, allowed_lag: Seconds) -> None:
         self._allowed = allowed_lag
         self._late_since: Seconds | None = None
-        self._shed_until = self._refuse_until = float("-inf")
+        self._observed = self._shed_until = self._refuse_until = float("-inf")
 
     def observe(self, lag: Seconds, now: Seconds) -> None:
+        rested, self._observed = now - lag - self._observed > _SHED_AFTER, now
         if lag <= self._allowed:
             self._late_since, self._refuse_until = None, float("-inf")
             return
-        if self._late_since is None:
+        if self._late_since is None or rested:
             self._late_since = now
         if now - self._late_since >= _SHED_AFTER:
             self._shed_until = now + _HOLD

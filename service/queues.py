@@ -11,7 +11,7 @@ from lipwise.service.wire import HEADER, PCM
 from lipwise.service.work import Item
 
 # A full batch is about a second of media, so a fast sender cannot hold a worker for long.
-_BATCH_ITEMS, _BATCH_BYTES, _BATCH_SOUND_BYTES = 64, 2**21, 2**16
+_BATCH_ITEMS, _BATCH_BYTES, _BATCH_SOUND_BYTES = 64, 2**21, 2**15
 # Held items go anyway after this long, so that a bad one is answered though nothing follows it.
 _LINGER: Seconds = 0.15
 _UNREAD_WEIGHTS = 250

@@ -10,14 +10,15 @@ from lipwise.configs.settings import ServerSettings
 from lipwise.frontends.media import AudioChunk, VideoFrame
 from lipwise.models.profile import Profile
 from lipwise.recognizer.engine import Engine
-from lipwise.recognizer.events import Enrolled, Event, Fault, Final, Weights
+from lipwise.recognizer.events import Event, Fault, Final, Weights
 from lipwise.recognizer.recognizer import Recognizer
 from lipwise.service import messages
 from lipwise.service.choices import chosen_grammar, chosen_settings, coded_errors
 from lipwise.service.messages import Error, ServerEvent, ServiceError, Start
 from lipwise.service.packets import Unpacker
+from lipwise.service.profiles import profile_folder
 from lipwise.service.wire import SAMPLE_BYTES
-from lipwise.service.work import Item, Reply, profile_folder
+from lipwise.service.work import Item, Reply
 
 
 class Session:
@@ -28,7 +29,7 @@ class Session:
         self._recognizer: Recognizer | None = None
         self._start = Start()
         self._stored: Profile | None = None
-        self._hears, self._enrolling = True, False
+        self._hears = True
         self._reply = Reply()
 
     def handle(self, batch: Iterable[Item]) -> Reply:
@@ -46,7 +47,6 @@ class Session:
             samples = round(self._recognizer.needs * audio.sample_rate)
             reply.needed_bytes = samples * audio.channels * SAMPLE_BYTES
             reply.media_time, reply.hears = self._recognizer.time, self._hears
-            reply.lane = "slow" if self._enrolling else "quick"
         return reply
 
     def close(self) -> None:
@@ -100,7 +100,6 @@ class Session:
         match command:
             case messages.SetGrammar():
                 recognizer.set_grammar(chosen_grammar(command))
-                self._enrolling = False
                 self._say(messages.GrammarSet())
             case messages.Mute():
                 self._report(recognizer.mute(command.muted))
@@ -116,7 +115,6 @@ class Session:
                 self._say(messages.Prompts(recognizer.prompts(command.count)))
             case messages.Enroll():
                 recognizer.expect(command.text)
-                self._enrolling = command.text is not None
             case messages.SaveProfile():
                 self._save(command.name, recognizer)
             case _:
@@ -151,8 +149,6 @@ class Session:
                 self._reply.video_weight = event.weights.get("video")
             elif isinstance(event, Final):
                 self._reply.outcomes.append(event.reason or "accepted")
-            elif isinstance(event, Enrolled):
-                self._enrolling = False
             self._say(Error(event.code, event.message) if isinstance(event, Fault) else event)
 
     def _say(self, event: ServerEvent) -> None:

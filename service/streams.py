@@ -21,7 +21,7 @@ SLOW_READER = Error("slow_reader", "too many events are unread; read them", fata
 _SHED = Error("video_shed", "the server is overloaded, and ignores video for now")
 _QUICK_ITEMS = (AudioChunk, VideoFrame, Error, Flush, Mute, Stop)
 _QUICK_BYTES = 2**19
-_AHEAD: Seconds = 1.0
+_OUTPACING = 1.2
 
 Deliver = Callable[[list[tuple[str, bool]]], None]
 
@@ -45,29 +45,32 @@ class _Stream:
 
     def __init__(self, kind: Kind, worker: Worker, deliver: Deliver) -> None:
         self.number, self.cpu = next(self._numbers), 0.0
-        self.last = Reply(lane="slow")
+        self.last = Reply()
         self._kind, self._worker, self._deliver = kind, worker, deliver
-        self._began, self._shedding = time.monotonic(), False
+        self._began, self._shedding = 0.0, False
 
     async def step(self, batch: list[Item], due_since: Seconds) -> None:
-        # vosk compiles its grammar at the first sound.
-        unstarted = self._kind == "vosk" and not self.last.media_time
-        lane = "slow" if unstarted or self.last.lane == "slow" else _lane(batch)
-        if self._kind != "vosk":
-            batch = self._lightened(batch)
+        sent, pressure = time.monotonic(), self._worker.pressure
+        if not self.last.media_time:
+            self._began = sent
+        # A sender that outpaces real time can afford to wait, so it is slowed and never shed.
+        in_real_time = self.last.media_time < _OUTPACING * (sent - self._began)
+        # vosk compiles its grammar at the first sound, and has no pictures.
+        is_vosk = self._kind == "vosk"
+        lane = "slow" if is_vosk and not self.last.media_time else _lane(batch)
+        if in_real_time and self.last.hears and not is_vosk and pressure.sheds_video(sent):
+            batch = self._without_pictures(batch)
+        else:
+            self._shedding = False
         reply: Reply = await self._worker.call(lane, "handle", self.number, self._kind, batch)
-        media = max(reply.media_time - self.last.media_time, 0)
-        metrics.record(reply, media, time.monotonic() - due_since)
+        now = time.monotonic()
+        if in_real_time and lane == "quick":
+            pressure.observe(now - sent, now)
+        metrics.record(reply, max(reply.media_time - self.last.media_time, 0), now - due_since)
         self.last, self.cpu = reply, self.cpu + reply.cpu
         self._deliver(reply.messages)
 
-    def _lightened(self, batch: list[Item]) -> list[Item]:
-        """Shed video under overload, unless the sender is ahead of real time and can wait."""
-        now = time.monotonic()
-        ahead = self.last.media_time > now - self._began + _AHEAD
-        if ahead or not self.last.hears or not self._worker.pressure.sheds_video(now):
-            self._shedding = False
-            return batch
+    def _without_pictures(self, batch: list[Item]) -> list[Item]:
         kept = [item for item in batch if not _is_picture(item)]
         metrics.DROPPED_FRAMES.inc(len(batch) - len(kept))
         if len(kept) < len(batch) and not self._shedding:
@@ -131,9 +134,11 @@ class Streams:
         )
 
     async def drain(self) -> None:
-        """Refuse new streams, and end each open one with its pending final."""
+        """Refuse new streams, end each open one with its pending final, and let uploads finish."""
         self.draining = True
         await asyncio.gather(*map(self._end, self._inboxes))
+        while self.pool.busy:
+            await asyncio.sleep(0.02)
 
     async def _end(self, inbox: Inbox) -> None:
         # Media that was sent before the signal may still be in the socket's buffer.

@@ -14,7 +14,7 @@ from lipwise.recognizer.recordings import joined_text, recognize_file
 from lipwise.service.choices import chosen_grammar, chosen_settings, coded_errors
 from lipwise.service.messages import Options, ServiceError, Transcript
 from lipwise.service.packets import check_picture_size
-from lipwise.service.work import profile_folder
+from lipwise.service.profiles import profile_folder
 
 _MOST_WARNINGS = 10
 _FASTEST_FRAME_RATE = 240

@@ -3,14 +3,9 @@
 import pickle
 import struct
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal, TypeAlias
 
-import platformdirs
-
-from lipwise.configs.settings import ServerSettings
 from lipwise.frontends.media import Media, Seconds
-from lipwise.models.profile import ProfileFolder
 from lipwise.service.messages import Command, Error
 
 LENGTH = struct.Struct("<Q")
@@ -33,7 +28,6 @@ class Reply:
     failure: Error | None = None
     # The next batch is worth sending once it has this many bytes of PCM.
     needed_bytes: int = 0
-    lane: Lane = "quick"
     hears: bool = True
     # For the metrics.
     media_time: Seconds = 0.0
@@ -47,8 +41,3 @@ def framed(value: object) -> tuple[bytes, bytes]:
     """Pickle is safe here: the pipe joins a process to its own child."""
     data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
     return LENGTH.pack(len(data)), data
-
-
-def profile_folder(settings: ServerSettings) -> ProfileFolder:
-    usual = Path(platformdirs.user_data_dir("lipwise", appauthor=False), "profiles")
-    return ProfileFolder(settings.profiles.expanduser() if settings.profiles else usual)

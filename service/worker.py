@@ -4,6 +4,7 @@ Calls come on standard input as (number, lane, method, arguments), and each is a
 (number, result or `ServiceError`). The worker ends when its input does.
 """
 
+import faulthandler
 import gc
 import logging
 import os
@@ -66,13 +67,22 @@ class Host:
         return recognize_upload(data, options, self._engine, self._limits)
 
 
+def _silence_native_libraries() -> None:
+    """libjpeg prints a line for each damaged picture, which would let a client flood the log."""
+    sys.stderr = sys.stdout = os.fdopen(os.dup(2), "w", buffering=1)
+    faulthandler.enable(sys.stderr)
+    with open(os.devnull, "wb") as nowhere:
+        for descriptor in (1, 2):
+            os.dup2(nowhere.fileno(), descriptor)
+
+
 def main() -> None:
     # Ctrl-C and service managers signal the whole group, but pending finals are still owed.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     sys.setswitchinterval(_SWITCH_INTERVAL)
     calls, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+    _silence_native_libraries()
     host, writing = Host(), threading.Lock()
     lanes = {"slow": ThreadPoolExecutor(_SLOW_THREADS), "upload": ThreadPoolExecutor(1)}
 

@@ -45,7 +45,9 @@ class Server:
         return (self.folder / "log").read_text()
 
     def http(self, method, path, **options):
-        return httpx.request(method, self.url + path, timeout=PATIENCE, trust_env=False, **options)
+        # Loading certificates for plain HTTP would cost more than the request.
+        usual = {"timeout": PATIENCE, "trust_env": False, "verify": False}
+        return httpx.request(method, self.url + path, **usual | options)
 
     def socket(self, path="/v1/stream", **options):
         usual = {"proxy": None, "open_timeout": PATIENCE, "ping_interval": None, "max_queue": None}
@@ -60,8 +62,9 @@ class Server:
             assert first["type"] == "ready", first
             yield socket
 
-    def metric(self, name):
-        found = re.search(rf"^{re.escape(name)} (\S+)$", self.http("GET", "/metrics").text, re.M)
+    def metric(self, name, **options):
+        text = self.http("GET", "/metrics", **options).text
+        found = re.search(rf"^{re.escape(name)} (\S+)$", text, re.M)
         return float(found[1]) if found else 0.0
 
 
