@@ -25,7 +25,8 @@ def quadratic_terms(points: Floats) -> Floats:
     """For each point: 1, its coordinates, and their products in pairs."""
     padded = np.column_stack([np.ones(len(points), np.float32), points])
     first, second = np.triu_indices(padded.shape[1])
-    return padded[:, first] * padded[:, second]
+    terms: Floats = padded[:, first] * padded[:, second]
+    return terms
 
 
 def _stream_weights(alpha: Floats, streams: int) -> Floats:

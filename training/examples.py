@@ -49,7 +49,7 @@ class Example:
 
 
 def progress(items: Iterable[_Item], doing: str) -> Iterable[_Item]:
-    return tqdm(items, doing, disable=None, leave=False)
+    yield from tqdm(items, doing, disable=None, leave=False)
 
 
 def cached(

@@ -9,7 +9,6 @@ from lipwise.configs.systems import System
 from lipwise.configs.text import ConfigError
 from lipwise.frontends.files import read_audio
 from lipwise.models.bundle import Bundle
-from lipwise.models.gaussians import GaussianScorer
 from lipwise.models.reliability import ReliabilityTracker
 from lipwise.models.stored import Floats
 from lipwise.training.assembly import assemble, with_rules
@@ -36,7 +35,7 @@ def fit_models(examples: Sequence[Example], system: System) -> tuple[WordModels,
 
     models = fit_words(list(map(projected, examples)), system)
     scorers = [
-        GaussianScorer(**dict(scorer) | {"projection": projection})
+        scorer.model_copy(update={"projection": projection})
         for scorer, projection in zip(models.scorers, projections, strict=True)
     ]
     return WordModels(models.units, scorers), assemble(system, scorers, models.units, joined)
@@ -52,7 +51,7 @@ def noisy_versions(
         samples, versions = read_audio(example.path), []
         for _ in range(min(_MIXTURES // len(chosen), 2 * len(system.snrs))):
             snr, turn = system.snrs[turn % len(system.snrs)], turn + 1
-            mixed = with_noise(samples, noises[rng.integers(len(noises))], snr, rng)
+            mixed = with_noise(samples, noises[int(rng.integers(len(noises)))], snr, rng)
             versions.append(audio_features(system.audio.front_end, mixed)[: len(example)])
         yield example, versions
 

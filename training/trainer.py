@@ -92,7 +92,7 @@ def _keep(
 
 def _hold_out(examples: list[Example]) -> tuple[list[Example], list[Example]]:
     """Every tenth example, unless that would lose a word. Failing that, all do both jobs."""
-    kept, held, known = [], [], set[str]()
+    kept, held, known = list[Example](), list[Example](), set[str]()
     for index, example in enumerate(examples, 1):
         spare = index % _HELD_OUT_EVERY == 0 and known.issuperset(example.words)
         (held if spare else kept).append(example)

@@ -157,7 +157,7 @@ def fit_words(examples: Sequence[Example], system: System) -> WordModels:
         for s in streams
     ]
     fitted: list[list[_Chain]] = []
-    classes, words = [[0] * len(streams)], {}
+    classes, words = [[0] * len(streams)], dict[str, WordHmm]()
     for word, tokens in progress(sorted(_tokens(examples, system.states).items()), "word models"):
         chosen = tokens[:: -(-len(tokens) // _MOST_TOKENS)]
         size = (system.states, system.gaussians) if word else (1, system.silence_gaussians)
