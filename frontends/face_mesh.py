@@ -17,7 +17,7 @@ from lipwise.frontends.media import Pixels
 Points = NDArray[np.complex128]
 
 LEFT_EYE, RIGHT_EYE = 33, 263
-_DATA = Path(__file__).parent / "data"
+NETWORKS = Path(__file__).parent / "data"
 _DETECTOR_SIDE, _MESH_SIDE = 128, 192
 _FACE_MARGIN = 1.5
 _ANCHORS = np.array(
@@ -64,7 +64,7 @@ class _Networks(threading.local):
 
     def run(self, name: str, patch: Pixels, low: float, outputs: list[str]) -> list[np.ndarray]:
         if name not in self.loaded:
-            self.loaded[name] = cv2.dnn.readNetFromTFLite(str(_DATA / f"{name}.tflite"))
+            self.loaded[name] = cv2.dnn.readNetFromTFLite(str(NETWORKS / f"{name}.tflite"))
         # Stretching the contrast lets the networks work in dim light.
         stretched = cv2.normalize(patch, patch, low, 1, cv2.NORM_MINMAX, cv2.CV_32F)
         self.loaded[name].setInput(np.repeat(stretched[None, None], 3, axis=1))

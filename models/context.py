@@ -8,8 +8,8 @@ from lipwise.models.stored import Floats
 
 # Per stream: its best posterior; its probability of speech; the running mean of the first during
 # speech; the running log-likelihood that it gives to what the first stream is sure of; whether a
-# mouth is visible; how much it has learned about this user.
-STREAM_CUES = ("sure", "speech", "usually_sure", "agreement", "visible", "adapted")
+# mouth is visible; how much it has learned about this user; how many of the words it knows.
+STREAM_CUES = ("sure", "speech", "usually_sure", "agreement", "visible", "adapted", "familiar")
 # After the streams' cues, in tens of dB: the SNR if someone is speaking now, and the running SNR.
 SNR_CUES = ("snr_now", "snr")
 LOWEST_SNR, HIGHEST_SNR = -20.0, 40.0
@@ -70,7 +70,7 @@ def _follow_habits(
             speech, cue, habit = 1 - chances[stream, 0], cues[frame, stream], habits[stream]
             cue[0], cue[1] = sure, speech
             trusted = cues[frame, 0, 0] * cues[frame, 0, 1] if stream else 0.0
-            for at, value, weight in ((0, sure, speech), (1, np.log(shared), trusted * 1.0)):
+            for at, value, weight in ((0, sure, speech), (1, np.log(shared), trusted)):
                 habit[at, 1] = min(habit[at, 1] + weight, _HABIT_FRAMES)
                 habit[at, 0] += weight / habit[at, 1] * (value - habit[at, 0])
                 cue[2 + at] = habit[at, 0]
@@ -88,13 +88,12 @@ class ContextTracker:
     def forget(self, stream: int) -> None:
         self._habits[stream] = [[0.4, 10.0], [0.5, 10.0]]
 
-    def __call__(
-        self, rows: list[Rows], present: Floats, snr: Floats, adapted: list[float]
-    ) -> Floats:
+    def __call__(self, rows: list[Rows], present: Floats, snr: Floats, known: Floats) -> Floats:
+        """`known` is each stream's last two cues."""
         cues = np.zeros((*present.shape, len(STREAM_CUES)), np.float32)
         scores = np.stack([stream["scores"] for stream in rows], axis=1)
         _follow_habits(scores, self._log_priors, present, self._habits, cues)
-        cues[:, :, 5] = adapted
+        cues[:, :, 5:] = known
         for index, stream in enumerate(rows):
             if "visible" in stream:
                 cues[:, index, 4] = stream["visible"][:, 0]

@@ -47,9 +47,13 @@ class SigmoidRule(Stored):
 
 
 class GateRule(Stored):
-    """The default: the same sigmoids, fed by a small layer that also sees the context."""
+    """The default: the same sigmoids, fed by a small layer that also sees the context.
+
+    `vocabulary` is the words that the lips were trained on; they read others less well.
+    """
 
     kind: Literal["gate"] = "gate"
+    vocabulary: list[str]
     hidden: Array
     hidden_bias: Array
     slopes: Array
@@ -62,8 +66,10 @@ class GateRule(Stored):
         return np.concatenate([np.log1p(cues.reliability), cues.context], axis=1)
 
     def __call__(self, cues: Cues) -> Floats:
-        hidden = np.tanh(self.inputs(cues) @ self.hidden + self.hidden_bias)
-        return sigmoid(hidden @ self.slopes + self.bias)
+        return self.from_inputs(self.inputs(cues))
+
+    def from_inputs(self, inputs: Floats) -> Floats:
+        return sigmoid(np.tanh(inputs @ self.hidden + self.hidden_bias) @ self.slopes + self.bias)
 
 
 def share_out(weights: Floats, present: Floats, normalise: bool = True) -> Floats:

@@ -13,7 +13,14 @@ from lipwise.models.spelling import sound_out
 Pronunciation = tuple[str, ...]
 
 DICTIONARY = Path(__file__).parent / "data" / "cmudict.txt.gz"
-_ADDITIONS: dict[str, list[Pronunciation]] = {"z": [("Z", "EH", "D")]}
+# What CMUdict lacks: the British name of a letter, and small words as they sound unstressed.
+_ADDITIONS = {
+    "z": "Z EH D",
+    "as": "AH Z",
+    "at": "AH T",
+    "have": "HH AH V",
+    "you": "Y AH",
+}
 
 
 @cache
@@ -44,7 +51,9 @@ def _without_r(phones: Pronunciation) -> Pronunciation:
 
 
 def pronunciations(word: str) -> list[Pronunciation]:
-    found = [*_listed(word), *_ADDITIONS.get(word, [])]
+    found = list(_listed(word))
+    if word in _ADDITIONS:
+        found.append(tuple(_ADDITIONS[word].split()))
     if not found:
         # Without a vowel it can only be an abbreviation.
         sounded = sound_out(word) if set(word) & set("aeiouy") else ()

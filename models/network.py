@@ -1,5 +1,6 @@
 """Streaming networks as scorers, run by onnxruntime."""
 
+import hashlib
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal
@@ -12,10 +13,11 @@ from lipwise.models.stored import Array, Floats, Stored
 
 
 class NetworkScorer(Stored):
-    """An ONNX graph that maps `features` and `memory*` to one block's outputs and `kept*`.
+    """An ONNX graph that maps `input` and `memory*` to one block's outputs and `kept*`.
 
     Its first output is state log-posteriors, which `log_priors` turn into scaled likelihoods.
-    Output row i describes frame i - `delay`.
+    Output row i describes frame i - `delay`. Constant outputs named `weights_*` are layers that
+    may be refitted.
     """
 
     kind: Literal["network"] = "network"
@@ -29,19 +31,39 @@ class NetworkScorer(Stored):
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         return onnxruntime.InferenceSession(self.graph, options, ["CPUExecutionProvider"])
 
+    def _outputs(self, *prefixes: str) -> list[str]:
+        return [o.name for o in self._session.get_outputs() if o.name.startswith(prefixes)]
+
+    def _blank_inputs(self) -> dict[str, Floats]:
+        return {i.name: np.zeros(i.shape, np.float32) for i in self._session.get_inputs()}
+
     @cached_property
     def columns(self) -> dict[str, int]:
-        outputs = self._session.get_outputs()
-        return {o.name: o.shape[-1] for o in outputs if not o.name.startswith("kept")}
+        others = self._outputs("kept", "weights_")
+        names = [name for name in self._outputs("") if name not in others]
+        outputs = self._session.run(names, self._blank_inputs())
+        return {name: output.shape[1] for name, output in zip(names, outputs, strict=True)}
+
+    @cached_property
+    def layers(self) -> dict[str, Floats]:
+        names = self._outputs("weights_")
+        outputs = self._session.run(names, self._blank_inputs()) if names else []
+        return {
+            name.removeprefix("weights_"): output.astype(np.float32)
+            for name, output in zip(names, outputs, strict=True)
+        }
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.graph).hexdigest()[:16]
 
     def start(self) -> Callable[[Floats], Floats]:
-        session, count = self._session, len(self.columns)
-        names = [output.name for output in session.get_outputs()]
-        inputs = {i.name: np.zeros(i.shape, np.float32) for i in session.get_inputs()}
-        memory = [name for name in inputs if name != "features"]
+        session, count, inputs = self._session, len(self.columns), self._blank_inputs()
+        names = [*self.columns, *self._outputs("kept")]
+        first, *memory = inputs
 
         def score(features: Floats) -> Floats:
-            inputs["features"] = features
+            inputs[first] = features
             outputs = session.run(names, inputs)
             inputs.update(zip(memory, outputs[count:], strict=True))
             outputs[0] -= self.log_priors

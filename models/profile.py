@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lipwise.models.stored import Floats, ModelError
+from lipwise.models.network import NetworkScorer
+from lipwise.models.stored import ModelError
 
 FORMAT_VERSION = 1
 SUFFIX = ".profile"
@@ -23,7 +24,14 @@ class Profile:
 
     network: str
     phrases: int
-    arrays: dict[str, Floats]
+    arrays: dict[str, np.ndarray]
+
+    def fits(self, scorer: NetworkScorer) -> bool:
+        shapes = {name: layer.shape for name, layer in scorer.layers.items()}
+        return self.network == scorer.fingerprint and all(
+            change.shape == shapes.get(name) and np.isfinite(change).all()
+            for name, change in self.arrays.items()
+        )
 
     def save(self, path: Path) -> None:
         """Atomic, and readable by the owner alone."""

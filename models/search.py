@@ -13,6 +13,7 @@ from lipwise.models.graph import FIRST_WORD, Graph, Tables
 from lipwise.models.stored import Floats, Indices
 
 RIVALS = 4
+NO_BEAM = 1e9
 _MAX_ACTIVE, _CAPACITY = 3000, 24_000
 _HISTORIES = 2**16
 # Places in the array of counters.

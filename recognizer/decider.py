@@ -2,6 +2,7 @@
 
 from lipwise.configs.settings import RecognizerSettings
 from lipwise.frontends.media import BLOCK_FRAMES, FRAME_RATE, Seconds
+from lipwise.models.graph import FIRST_WORD
 from lipwise.models.profile import Profile
 from lipwise.models.rows import Rows, posteriors
 from lipwise.models.stored import Floats
@@ -25,7 +26,7 @@ class Decider:
         self.muted = False
         self.prompt: list[str] | None = None
         self.learner = Learner(engine, profile)
-        self.listener = Listener(grammar, settings, engine.bundle.beam)
+        self._listener = Listener(grammar, settings, engine.bundle.beam)
         self._engine, self._settings = engine, settings
         self._weigher = Weigher(engine, settings.fusion)
         self._used = [stream.medium in settings.streams for stream in engine.bundle.streams]
@@ -37,6 +38,13 @@ class Decider:
         self._phase = engine.bundle.streams[0].scorer.delay
         self._origin: Seconds = 0.0
         self._frame = 0
+        self._weigher.expect(grammar.graph.words[FIRST_WORD:])
+
+    def use(self, grammar: CompiledGrammar, prompt: list[str] | None = None) -> None:
+        """With `prompt`, the next utterance is enrolled instead of judged."""
+        self.prompt = prompt
+        self._weigher.expect(grammar.graph.words[FIRST_WORD:])
+        self._listener.use(grammar)
 
     @property
     def _time(self) -> Seconds:
@@ -58,8 +66,8 @@ class Decider:
             taken = self._synchroniser.take(min(self._step_frames(), end - self._frame))
             assert taken is not None
             self._step(taken, now, events)
-        if utterance := self.listener.end(force and not self.muted):
-            events += self.conclude(utterance, now)
+        if utterance := self._listener.end(force and not self.muted):
+            events += self._conclude(utterance, now)
         self._synchroniser.restart()
         self._origin, self._frame = now, 0
         return events
@@ -81,12 +89,12 @@ class Decider:
         )
         if self.muted:
             return
-        if utterance := self.listener.hear(step):
-            events += self.conclude(utterance, now)
-        elif words := self.listener.partial():
+        if utterance := self._listener.hear(step):
+            events += self._conclude(utterance, now)
+        elif words := self._listener.partial():
             events.append(Partial(" ".join(words)))
 
-    def conclude(self, utterance: Utterance, now: Seconds) -> list[Event]:
+    def _conclude(self, utterance: Utterance, now: Seconds) -> list[Event]:
         verdict = self.judge(utterance, round(now, 3))
         engine, camera = self._engine, self._engine.camera
         if camera is not None and utterance.snr is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from lipwise.configs.settings import RecognizerSettings
 from lipwise.frontends.media import BLOCK_FRAMES, FRAME_RATE
 from lipwise.models.rows import Rows
-from lipwise.models.search import Hypothesis, Search
+from lipwise.models.search import NO_BEAM, Hypothesis, Search
 from lipwise.models.stored import Floats
 from lipwise.recognizer.engine import CompiledGrammar
 from lipwise.recognizer.events import Reason
@@ -19,7 +19,6 @@ _IDLE_STEPS, _KEPT_STEPS = 3 * FRAME_RATE // BLOCK_FRAMES, FRAME_RATE // BLOCK_F
 _LEAST_SPEECH_FRAMES = 12
 # Before a wake phrase anything may be said, at this cost per frame.
 _FILLER_COST = 1.2
-_NO_BEAM = 1e9
 
 
 @dataclass
@@ -162,7 +161,7 @@ class Listener:
     def _forced(self, utterance: Utterance, owed: bool) -> list[Hypothesis]:
         """The best whole sentences, unless silence explains the utterance better."""
         scores = with_filler(utterance.fused, self.grammar)
-        search = Search(self.grammar.graph, _NO_BEAM)
+        search = Search(self.grammar.graph, NO_BEAM)
         search.advance(scores)
         best = search.complete()
         silence = scores[:, self.grammar.opening_class].sum() - search.best_score

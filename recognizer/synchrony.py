@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from lipwise.frontends.media import TICK_FRAMES
 from lipwise.models.stored import Floats
 
 MAX_OFFSET_FRAMES = 16
-OFFSETS = np.arange(-MAX_OFFSET_FRAMES, MAX_OFFSET_FRAMES + 1)
+# Whole ticks, so that the two rows of a tick stay together.
+OFFSETS = np.arange(-MAX_OFFSET_FRAMES, MAX_OFFSET_FRAMES + 1, TICK_FRAMES)
 # Old evidence fades with each utterance, so that the estimate follows drift.
 _FADING = 0.85
-_DECISIVE, _SMALLEST_CHANGE = 20.0, 2
+_DECISIVE = 20.0
 
 
 def agreement(heard: Floats, seen: Floats, shifts: np.ndarray) -> Floats:
@@ -58,6 +60,6 @@ class Synchroniser:
         """Learn from one utterance's audio posteriors and lip scores, as `take` paired them."""
         self._evidence = _FADING * self._evidence + agreement(heard, seen, OFFSETS - self.offset)
         best = int(OFFSETS[self._evidence.argmax()])
-        lead = self._evidence.max() - self._evidence[self.offset + MAX_OFFSET_FRAMES]
-        if lead > _DECISIVE and abs(best - self.offset) >= _SMALLEST_CHANGE:
+        lead = self._evidence.max() - self._evidence[np.searchsorted(OFFSETS, self.offset)]
+        if lead > _DECISIVE:
             self.offset = best

@@ -40,6 +40,7 @@ class Weigher:
         self._class_states = engine.class_states
         self._names = [stream.name for stream in bundle.streams]
         self._camera = engine.camera
+        self._familiar = 0.0
         self._reliability = ReliabilityTracker(np.stack([s.dispersion for s in bundle.streams]))
         priors = [
             s.scorer.log_priors for s in bundle.streams if isinstance(s.scorer, NetworkScorer)
@@ -48,6 +49,12 @@ class Weigher:
         self._context = (
             ContextTracker(np.stack(priors)) if isinstance(self._rule, GateRule) else None
         )
+
+    def expect(self, words: list[str]) -> None:
+        """Note how many of a grammar's words the lips were trained on."""
+        if isinstance(self._rule, GateRule):
+            share = len(set(words) & set(self._rule.vocabulary)) / len(words)
+            self._familiar = max(2 * share - 1, 0.0)
 
     def forget_face(self) -> None:
         if self._context is not None and self._camera is not None:
@@ -62,8 +69,9 @@ class Weigher:
             weights = present[:, :, None]
         else:
             if self._context is not None and snr is not None:
-                learned = [adapted * (index == self._camera) for index in range(len(rows))]
-                cues.context = self._context(rows, present, snr, learned)
+                known = np.zeros((len(rows), 2), np.float32)
+                known[self._camera] = adapted, max(adapted, self._familiar)
+                cues.context = self._context(rows, present, snr, known)
             weights = share_out(self._rule(cues), present, self._rule.normalise)
         fused = fuse(scores, weights, self._class_states)
         if not present[:, 0].all():

@@ -1,8 +1,12 @@
 """Signal-to-noise ratios, and mixing to a given one."""
 
+from collections.abc import Iterable
+from pathlib import Path
+
 import numpy as np
 
-from lipwise.frontends.media import FRAME_SAMPLES, Decibels, Floats
+from lipwise.frontends.files import read_audio
+from lipwise.frontends.media import FRAME_SAMPLES, SAMPLE_RATE, Decibels, Floats, MediaError
 
 
 def frame_powers(samples: Floats) -> Floats:
@@ -46,6 +50,13 @@ def babble(talkers: list[Floats], voices: int, length: int, rng: np.random.Gener
     return total
 
 
+def coloured(length: int, slope: float, rng: np.random.Generator) -> Floats:
+    """Steady noise whose amplitude falls as frequency to the `slope`: 0 is white, 0.5 pink."""
+    shape = (np.fft.rfftfreq(length, 1 / SAMPLE_RATE) + rng.uniform(10, 200)) ** -slope
+    spectrum = np.fft.rfft(rng.normal(size=length)) * shape / shape.mean()
+    return np.fft.irfft(spectrum).astype(np.float32)
+
+
 def mix(speech: Floats, noise: Floats, snr: Decibels, rng: np.random.Generator) -> Floats:
     """`speech` with a random stretch of `noise`, turned down as a whole if it would clip."""
     return within_range(
@@ -55,3 +66,14 @@ def mix(speech: Floats, noise: Floats, snr: Decibels, rng: np.random.Generator) 
 
 def within_range(samples: Floats) -> Floats:
     return samples / np.float32(max(1.0, float(np.abs(samples).max())))
+
+
+def read_noises(places: Iterable[Path]) -> dict[str, Floats]:
+    """By name, each file in `places` and each file in its folders."""
+    files = [f for p in places for f in (sorted(p.glob("[!.]*")) if p.is_dir() else [p])]
+    stems = [file.stem for file in files]
+    noises = {str(f) if stems.count(f.stem) > 1 else f.stem: read_audio(f) for f in files}
+    for name, samples in noises.items():
+        if not samples.any():
+            raise MediaError(f"the noise {name} is silent")
+    return noises

@@ -1,0 +1,228 @@
+"""Learn one user's lips: from prompted phrases, or by overhearing clean speech."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from lipwise.models.alignment import align
+from lipwise.models.graph import build_graph
+from lipwise.models.lip_layers import REFITTED, LipLayers, Refitter, log_posteriors
+from lipwise.models.network import NetworkScorer
+from lipwise.models.profile import Profile
+from lipwise.models.rows import Rows
+from lipwise.models.search import NO_BEAM, Search
+from lipwise.models.stored import Floats, ModelError
+from lipwise.recognizer.engine import CompiledGrammar, Engine
+from lipwise.recognizer.events import Enrolled
+from lipwise.recognizer.listener import Utterance
+
+RATE = 1.2e-3
+EPOCHS = 8
+_STEPS_PER_OVERHEARD = 5
+# Learning stops here, which bounds its memory and its cost.
+_MOST_PHRASES, _LONGEST_TICKS = 24, 150
+_FULL_EXPERIENCE = 10
+_LEAD_FRAMES, _TRAIL_FRAMES = 30, 10
+# What a teacher must meet: SNR, sentence confidence, how near the sound comes to the filler model,
+# and how much better than chance the lips fit it.
+_QUIET_SNR, _SURE, _LARGEST_DEFICIT, _LEAST_AGREEMENT = 10.0, 0.25, 1.3, 0.3
+_PRECISION = 2**11
+
+
+@dataclass(frozen=True)
+class Benefit:
+    """The share of the enrolled words that the lips alone misread, before and after enrolment.
+
+    Each phrase is tested on a fit that has not seen it.
+    """
+
+    words: int
+    errors_before: float
+    errors_after: float
+
+
+@dataclass(frozen=True)
+class _Lesson:
+    """Encoder features per tick, the state of each frame, and how well the lips already fit them."""
+
+    words: list[str]
+    features: np.ndarray
+    states: np.ndarray
+    agreement: float
+
+    def teach(self, refitter: Refitter) -> None:
+        refitter.step(self.features.astype(np.float32), self.states)
+
+
+def _ticks(video: Rows) -> tuple[np.ndarray, Floats]:
+    """The first row of each whole tick, and its features, which are split over its two rows."""
+    starts = np.flatnonzero(video["tick_start"][:-1, 0])
+    halves = video["features"]
+    return starts, np.concatenate([halves[starts], halves[starts + 1]], axis=1)
+
+
+class Learner:
+    """What is overheard lasts while the same person is in view. A profile or enrolment stays."""
+
+    def __init__(self, engine: Engine, profile: Profile | None) -> None:
+        self._engine = engine
+        scorer = None if engine.camera is None else engine.bundle.streams[engine.camera].scorer
+        self._scorer = scorer if isinstance(scorer, NetworkScorer) and scorer.layers else None
+        if profile and (self._scorer is None or not profile.fits(self._scorer)):
+            raise ModelError("the profile was made for another model; run `lipwise enroll` again")
+        self._profile = profile
+        self._enrolled: list[_Lesson] = []
+        self._person: float | None = None
+        self._owner: Profile | None = None
+        self._owner_left = False
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._lessons = list(self._enrolled)
+        self._layers = self._starting_layers() if self._profile else None
+        self._memory = self._layers.memory() if self._layers else []
+        self._refitter: Refitter | None = None
+        self._rng = np.random.default_rng(0)
+        self._owed = _STEPS_PER_OVERHEARD * len(self._lessons)
+
+    def _starting_layers(self) -> LipLayers:
+        assert self._scorer is not None
+        changes = self._profile.arrays if self._profile else {}
+        shipped = self._scorer.layers
+        own = {name: shipped[name] + changes.get(name, np.float32(0)) for name in REFITTED}
+        return LipLayers(shipped | own)
+
+    @property
+    def _phrases(self) -> int:
+        return len(self._lessons) + (self._profile.phrases if self._profile else 0)
+
+    @property
+    def experience(self) -> float:
+        """From 0 for a stranger to 1 for a face that has been learned."""
+        return min(self._phrases / _FULL_EXPERIENCE, 1.0) if self._layers else 0.0
+
+    def adapt(self, video: Rows) -> bool:
+        """Replace the scores of `video` with this face's. Returns whether the person is new."""
+        if self._scorer is None or not video.present[-1]:
+            return False
+        person = float(video["person"][-1, 0])
+        is_new, self._person = self._person not in (None, person), person
+        if is_new:
+            if not self._owner_left:
+                self._owner, self._owner_left = self._snapshot(self._layers), True
+            self._start_afresh()
+        # One step at a time, so that no event waits long. One phrase alone would only mislead.
+        if self._owed and len(self._lessons) > 1:
+            self._practise()
+        if self._layers is not None:
+            starts, features = _ticks(video)
+            if len(starts):
+                logits, _ = self._layers.forward(features, self._memory)
+                frames = (starts[:, None] + (0, 1)).ravel()
+                video["scores"][frames] = log_posteriors(logits) - self._scorer.log_priors
+        return is_new
+
+    def _practise(self) -> None:
+        if self._layers is None:
+            self._layers = self._starting_layers()
+            self._memory = self._layers.memory()
+        self._refitter = self._refitter or Refitter(self._layers, RATE)
+        self._owed -= 1
+        newest = self._owed % 2 == 0
+        self._lessons[-1 if newest else self._rng.integers(len(self._lessons))].teach(
+            self._refitter
+        )
+
+    def overhear(self, utterance: Utterance, confidence: float) -> None:
+        if self._scorer is None or confidence < _SURE or len(self._lessons) >= _MOST_PHRASES:
+            return
+        lesson = self._lesson(utterance, utterance.hypotheses[0].words)
+        if isinstance(lesson, _Lesson) and lesson.agreement > _LEAST_AGREEMENT:
+            self._lessons.append(lesson)
+            self._owed += _STEPS_PER_OVERHEARD
+
+    def enrol(self, utterance: Utterance, words: list[str]) -> Enrolled:
+        said = utterance.hypotheses[0].words if utterance.hypotheses else words
+        lesson = self._lesson(utterance, said)
+        if not isinstance(lesson, _Lesson):
+            return Enrolled(" ".join(words), False, lesson, len(self._enrolled))
+        self._enrolled = [*self._enrolled, lesson][-4 * _MOST_PHRASES :]
+        self._lessons = [*self._lessons, lesson][-4 * _MOST_PHRASES :]
+        self._owed += _STEPS_PER_OVERHEARD
+        return Enrolled(" ".join(words), True, None, len(self._enrolled))
+
+    def _lesson(
+        self, utterance: Utterance, words: list[str]
+    ) -> _Lesson | Literal["no_match", "no_face", "too_noisy"]:
+        """The sound alone does the aligning, so that the lips never teach themselves."""
+        if self._scorer is None or self._engine.camera is None:
+            return "no_face"
+        heard, video = utterance.rows[0]["scores"], utterance.rows[self._engine.camera]
+        if not (video.present * video["visible"][:, 0] > 0.5).any():
+            return "no_face"
+        if (utterance.snr or 0) < _QUIET_SNR:
+            return "too_noisy"
+        aligned = align(words, heard, utterance.grammar.hmm_of)
+        if aligned is None:
+            return "no_match"
+        frames, spoken = np.arange(len(heard)), aligned.classes > 0
+        if (
+            heard.max(axis=1) - heard[frames, aligned.classes]
+        ).sum() > _LARGEST_DEFICIT * spoken.sum():
+            return "no_match"
+        if (video.present * (video["visible"][:, 0] > 0.5))[spoken].mean() < 0.9:
+            return "no_face"
+        starts, features = _ticks(video)
+        first, last = aligned.spans[0][0] - _LEAD_FRAMES, aligned.spans[-1][1] + _TRAIL_FRAMES
+        kept = np.flatnonzero((first <= starts) & (starts < last))[:_LONGEST_TICKS]
+        states = aligned.classes[starts[kept, None] + (0, 1)].ravel()
+        agreement = float(video["scores"][frames, aligned.classes][spoken].mean())
+        return _Lesson(words, features[kept].astype(np.float16), states, agreement)
+
+    def _fit(self, lessons: list[_Lesson]) -> LipLayers:
+        layers, rng = self._starting_layers(), np.random.default_rng(0)
+        refitter = Refitter(layers, RATE)
+        for _ in range(EPOCHS):
+            for index in rng.permutation(len(lessons)):
+                lessons[index].teach(refitter)
+        return layers
+
+    def _snapshot(self, layers: LipLayers | None) -> Profile | None:
+        if layers is None or self._scorer is None:
+            return None
+        # Rounding makes the file a third of the size.
+        changes = {name: layers.weights[name] - self._scorer.layers[name] for name in REFITTED}
+        rounded = {
+            n: (np.round(c * _PRECISION) / _PRECISION).astype(np.float16)
+            for n, c in changes.items()
+        }
+        return Profile(self._scorer.fingerprint, self._phrases, rounded)
+
+    def profile(self) -> Profile | None:
+        """Of whoever enrolled, or else of the first person seen: a passer-by is never stored."""
+        if self._enrolled:
+            return self._snapshot(self._fit(self._enrolled))
+        return self._owner if self._owner_left else self._snapshot(self._layers)
+
+    def benefit(self, grammar: CompiledGrammar) -> Benefit | None:
+        lessons, scorer = self._enrolled, self._scorer
+        if len(lessons) < 3 or scorer is None:
+            return None
+        network, penalty = grammar.automaton.network(), self._engine.bundle.word_penalty
+        search = Search(build_graph(network, grammar.hmm_of, penalty), NO_BEAM)
+
+        def errors(layers: LipLayers, lesson: _Lesson) -> int:
+            logits, _ = layers.forward(lesson.features.astype(np.float32), layers.memory())
+            search.restart()
+            search.advance(log_posteriors(logits) - scorer.log_priors)
+            read = search.complete()
+            return int(Levenshtein.distance(lesson.words, read[0].words if read else []))
+
+        before, after = sum(errors(LipLayers(scorer.layers), lesson) for lesson in lessons), 0
+        for fold in range(3):
+            layers = self._fit([lesson for n, lesson in enumerate(lessons) if n % 3 != fold])
+            after += sum(errors(layers, lesson) for lesson in lessons[fold::3])
+        words = sum(len(lesson.words) for lesson in lessons)
+        return Benefit(words, round(before / words, 3), round(after / words, 3))

@@ -1,0 +1,1 @@
+"""The steps that rebuild the shipped weights. Only these need the `train` extra."""

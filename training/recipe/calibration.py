@@ -1,0 +1,166 @@
+"""Fit the confidence: the chance that a sentence is right, from its signs, on `valid` speech."""
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soxr
+from sklearn.neural_network import MLPClassifier
+
+from lipwise.frontends.files import read_audio
+from lipwise.frontends.media import FRAME_SAMPLES, SAMPLE_RATE, AudioChunk, Floats, Seconds
+from lipwise.models.alignment import align
+from lipwise.models.confidence import Calibration
+from lipwise.models.profile import Profile
+from lipwise.models.rows import Rows
+from lipwise.recognizer.decider import Decider
+from lipwise.recognizer.engine import CompiledGrammar, Engine
+from lipwise.recognizer.listener import Utterance
+from lipwise.recognizer.verdict import Verdict
+from lipwise.training.manifest import read_manifest
+from lipwise.training.noise import excerpt, mix
+from lipwise.training.replay import score
+
+_COMMANDS = (
+    "yes no up down left right on off stop go zero one two three four five six seven eight nine"
+)
+
+
+@dataclass(frozen=True)
+class Example:
+    kind: str
+    signs: Floats
+    right: bool
+
+
+class _Recorder(Decider):
+    """Keeps every verdict, whose signs the events leave out."""
+
+    verdicts: list[Verdict]
+
+    def judge(self, utterance: Utterance, now: Seconds) -> Verdict:
+        self.verdicts.append(super().judge(utterance, now))
+        return self.verdicts[-1]
+
+
+def examples(
+    kind: str,
+    engine: Engine,
+    grammar: CompiledGrammar,
+    rows: list[Floats],
+    text: str,
+    profile: Profile | None = None,
+    streams: list[str] | None = None,
+) -> Iterator[Example]:
+    recorder = _Recorder(
+        engine, grammar, engine.settings.changed(learn=False, streams=streams), profile
+    )
+    recorder.verdicts = []
+    recorder.push(rows, 0.0)
+    recorder.finish(0.0)
+    for verdict in recorder.verdicts:
+        if verdict.signs is not None:
+            heard = verdict.final.alternatives[0].text
+            # A string of digits may rightly be split at its pauses.
+            right = heard == text or (kind == "digits" and f" {heard} " in f" {text} ")
+            yield Example(kind, verdict.signs, right)
+
+
+class AudioExamples:
+    """Right and wrong sentences from the audio corpora, clean, in noise and at 8 kHz."""
+
+    def __init__(self, engine: Engine, corpus: Path, noises: list[Floats]) -> None:
+        self._engine, self._corpus, self._noises = engine, corpus, noises
+        self._rng, self._random = np.random.default_rng(2), random.Random(2)
+
+    def __iter__(self) -> Iterator[Example]:
+        for part in (self._words, self._strings, self._talk, self._cuts, self._noise):
+            yield from part()
+
+    def _valid(self, name: str) -> list[tuple[str, Floats]]:
+        entries = read_manifest(self._corpus / name / "manifest.csv", "valid")
+        return [(entry.text, read_audio(entry.path)) for entry in entries]
+
+    def _rows(self, samples: Floats, clean: float) -> list[Floats]:
+        rng = self._rng
+        if rng.random() > clean:
+            noise = self._noises[rng.integers(len(self._noises))]
+            samples = mix(samples, noise, rng.uniform(-6, 20), rng)
+        if rng.random() < 0.1:
+            samples = soxr.resample(soxr.resample(samples, SAMPLE_RATE, 8000), 8000, SAMPLE_RATE)
+        return score(self._engine, [AudioChunk(samples, SAMPLE_RATE, 0.0)], ["audio"])
+
+    def _judged(
+        self, kind: str, sources: Iterable[str | list[str]], rows: list[Floats], text: str
+    ) -> Iterator[Example]:
+        for source in sources:
+            yield from examples(kind, self._engine, self._engine.compile(source), rows, text)
+
+    def _words(self) -> Iterator[Example]:
+        for text, samples in self._valid("commands"):
+            for clean in (1.0, 0.0):
+                rows = self._rows(samples, clean)
+                yield from self._judged("word", ["commands"], rows, text)
+                others = [word for word in _COMMANDS.split() if word != text]
+                yield from self._judged("other word", [others], rows, text)
+
+    def _strings(self) -> Iterator[Example]:
+        for name, own, kind in (("an4", "digits", "digits"), ("grid", "grid", "sentence")):
+            for text, samples in self._valid(name):
+                for clean in (1.0, 0.0, 0.0):
+                    rows = self._rows(samples, clean)
+                    yield from self._judged(kind, [own], rows, text)
+                    yield from self._judged("talk", ["commands", "machine"], rows, text)
+
+    def _talk(self) -> Iterator[Example]:
+        for _, samples in self._valid("librispeech"):
+            for speed, clean in ((1.0, 1.0), (0.88, 0.5), (1.12, 0.3)):
+                rows = self._rows(soxr.resample(samples, SAMPLE_RATE * speed, SAMPLE_RATE), clean)
+                yield from self._judged("talk", ["commands", "digits", "machine", "grid"], rows, "")
+
+    def _cuts(self) -> Iterator[Example]:
+        """Phrases cut from read sentences, against lists that hold them and lists that do not."""
+        cuts, hmm_of = [], self._engine.compile().hmm_of
+        for text, samples in self._valid("librispeech"):
+            heard = score(self._engine, [AudioChunk(samples, SAMPLE_RATE, 0.0)], ["audio"])[0]
+            words = text.split()
+            aligned = align(words, Rows(heard, self._engine.layouts[0])["scores"], hmm_of)
+            for first in range(0, len(words) - 5 if aligned else 0, 3):
+                assert aligned is not None
+                last = first + self._random.choice([0, 0, 1, 1, 2, 3, 4])
+                start, end = aligned.spans[first][0], aligned.spans[last][1]
+                if end - start >= 16:
+                    sound = samples[start * FRAME_SAMPLES : end * FRAME_SAMPLES]
+                    cuts.append(
+                        (" ".join(words[first : last + 1]), np.pad(sound, SAMPLE_RATE // 3))
+                    )
+        self._random.shuffle(cuts)
+        lists = [[text for text, _ in cuts[at : at + 40]] for at in range(0, len(cuts), 40)]
+        for number, (text, samples) in enumerate(cuts):
+            rows = self._rows(samples, 0.6)
+            yield from self._judged("phrase", [lists[number // 40]], rows, text)
+            yield from self._judged("other phrase", [lists[number // 40 - 1]], rows, text)
+
+    def _noise(self) -> Iterator[Example]:
+        for noise in self._noises:
+            samples = excerpt(noise, 30 * SAMPLE_RATE, self._rng)
+            samples = samples / np.abs(samples).max() * np.float32(10 ** self._rng.uniform(-1.5, 0))
+            yield from self._judged("noise", ["commands", "digits"], self._rows(samples, 1.0), "")
+
+
+def fit_calibration(found: Sequence[Example]) -> Calibration:
+    # Talk and noise go on for hours where commands take seconds, so they count several times.
+    repeated = [e for e in found for _ in range(4 if e.kind in ("talk", "noise") else 1)]
+    signs = np.stack([example.signs for example in repeated]).astype(np.float64)
+    mean, spread = signs.mean(axis=0), signs.std(axis=0) + 1e-3
+    net = MLPClassifier((10,), "tanh", solver="lbfgs", alpha=6.0, max_iter=600, random_state=0)
+    net.fit((signs - mean) / spread, [example.right for example in repeated])
+    hidden = net.coefs_[0] / spread[:, None]
+    return Calibration(
+        hidden=hidden,
+        hidden_bias=net.intercepts_[0] - mean @ hidden,
+        slopes=net.coefs_[1][:, 0],
+        bias=net.intercepts_[1].item(),
+    )

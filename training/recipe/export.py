@@ -1,0 +1,47 @@
+"""Write a streaming network as the ONNX graph that `NetworkScorer` runs."""
+
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from onnxruntime.quantization import QuantType, quantize_dynamic
+from torch import Tensor, nn
+
+
+class _Step(nn.Module):
+    def __init__(self, net: Any) -> None:
+        super().__init__()
+        self.net = net
+
+    def forward(self, features: Tensor, *memory: Tensor) -> tuple[Tensor, ...]:
+        outputs, kept = self.net.outputs(features[None], list(memory))
+        return *(output[0] for output in outputs), *kept
+
+
+def export(net: Any, block: Tensor, outputs: list[str]) -> bytes:
+    """`net.outputs` for one `block` of features, with its matrices in 8 bits."""
+    memory = net.memory()
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        exact, small = Path(folder, "exact.onnx"), Path(folder, "small.onnx")
+        torch.onnx.export(
+            _Step(net).eval(),
+            (block, *memory),
+            exact,
+            input_names=["input", *(f"memory{i}" for i in range(len(memory)))],
+            output_names=[*outputs, *(f"kept{i}" for i in range(len(memory)))],
+            opset_version=20,
+            dynamo=False,
+        )
+        # Seven bits of range: with eight, processors without VNNI overflow their partial sums.
+        quantize_dynamic(
+            exact,
+            small,
+            op_types_to_quantize=["MatMul"],
+            per_channel=True,
+            reduce_range=True,
+            weight_type=QuantType.QInt8,
+            extra_options={"MatMulConstBOnly": True},
+        )
+        return small.read_bytes()

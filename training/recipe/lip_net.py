@@ -1,0 +1,87 @@
+"""The lip scorer: a small picture encoder per tick, then the layers of `models.lip_layers`."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lipwise.frontends.lips import CROP_HEIGHT, CROP_WIDTH
+from lipwise.frontends.media import BLOCK_TICKS, TICK_FRAMES
+from lipwise.models.lip_layers import DILATIONS, NAMES, SOFTENING
+from lipwise.models.phones import STATE_COUNT
+
+# Output row i describes frame i - DELAY.
+DELAY = 7
+WIDTH = 192
+PIXELS = CROP_HEIGHT * CROP_WIDTH
+OUTPUTS = ["scores", "visible", "tick_start", "features", *(f"weights_{name}" for name in NAMES)]
+_RESTING_FACE_DECAY = 0.98
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Sequential:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
+    return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU())
+
+
+def _running_mean(x: Tensor, held: Tensor) -> tuple[Tensor, Tensor]:
+    """A fading mean over ticks. `held` is the faded sum so far, then the sum of its weights."""
+    ticks = torch.arange(int(x.shape[1]) + 1)
+    ages = ticks[1:, None] - ticks
+    fading = _RESTING_FACE_DECAY**ages * (ages >= 0)
+    with torch.autocast("cpu", enabled=False):
+        sums = fading @ torch.cat([held, torch.cat([x.float(), torch.ones_like(x[..., :1])], 2)], 1)
+    return sums[..., :-1] / sums[..., -1:], sums[:, -1:]
+
+
+class LipNet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = nn.Sequential(
+            _convolution(3, 32, 4, 2),
+            _convolution(32, 48, 3, 2),
+            _convolution(48, 64, 3, 1),
+            _convolution(64, 64, 3, 2),
+        )
+        self.project = nn.Linear(64 * PIXELS // 8**2, WIDTH)
+        self.temporal = nn.ModuleList(nn.Linear(3 * WIDTH, WIDTH) for _ in DILATIONS)
+        self.dropout = nn.Dropout(0.15)
+        self.states = nn.Linear(WIDTH, TICK_FRAMES * STATE_COUNT)
+        self.visible = nn.Linear(WIDTH, TICK_FRAMES)
+
+    def memory(self, batch: int = 1) -> list[Tensor]:
+        shapes = [(1, PIXELS + 1), (1, PIXELS), *((2 * step, WIDTH) for step in DILATIONS)]
+        return [torch.zeros(batch, *shape) for shape in shapes]
+
+    def forward(self, crops: Tensor, memory: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        """From (batch, ticks, height, width) crops, per frame: the states' logits, the logit that a
+        mouth can be seen at all, and half of the tick's encoder features.
+        """
+        batch, ticks = int(crops.shape[0]), int(crops.shape[1])
+        pixels = functional.layer_norm(crops.flatten(2), [PIXELS], eps=2.0)
+        # What differs from the resting face depends far less on whose face it is.
+        resting, held = _running_mean(pixels, memory[0])
+        change = pixels - resting
+        before = torch.cat([memory[1], change], 1)[:, :ticks]
+        views = torch.stack([pixels, 2 * change, 3 * (change - before)], 3)
+        views = views.view(-1, CROP_HEIGHT, CROP_WIDTH, 3).permute(0, 3, 1, 2)
+        features = self.encoder(views).reshape(batch, ticks, -1)
+        x, kept = self.project(self.dropout(features)), [held, change[:, -1:]]
+        for layer, step, past in zip(self.temporal, DILATIONS, memory[2:], strict=True):
+            seen = torch.cat([past.to(x.dtype), x], 1)
+            taps = torch.cat([seen[:, at : at + ticks] for at in (0, step, 2 * step)], 2)
+            x = x + self.dropout(functional.relu(layer(taps)))
+            kept.append(seen[:, ticks:])
+        per_tick = (self.states(x), self.visible(x), features)
+        return [part.reshape(batch, TICK_FRAMES * ticks, -1) for part in per_tick], kept
+
+    def outputs(self, crops: Tensor, memory: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        """`OUTPUTS` of the exported model. The weights are constants, for `LipLayers`."""
+        (states, visible, features), kept = self(crops, memory)
+        scores = (states.softmax(-1) @ torch.from_numpy(SOFTENING)).log()
+        tick_start = torch.tensor([[[1.0], [0.0]] * BLOCK_TICKS])
+        weights = [
+            torch.from_numpy(torch.vstack([layer.weight.T, layer.bias]).detach().half().numpy())[
+                None
+            ]
+            for layer in (self.project, *self.temporal, self.states)
+        ]
+        return [scores, visible.sigmoid(), tick_start, features, *weights], kept

@@ -1,0 +1,160 @@
+"""Train the shipped scorers. Every step leaves a file in the work folder, and is skipped if it has."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from lipwise.frontends.files import FileSource, read_audio
+from lipwise.frontends.lips import CROP_HEIGHT, CROP_WIDTH
+from lipwise.frontends.media import BLOCK_FRAMES, BLOCK_TICKS, TICK_RATE, Floats, VideoFrame
+from lipwise.frontends.mouth import MouthTracker
+from lipwise.frontends.spectrum import LogMel
+from lipwise.frontends.ticks import VideoTicks
+from lipwise.models.network import NetworkScorer
+from lipwise.training.manifest import Entry, read_manifest
+from lipwise.training.noise import read_noises
+from lipwise.training.recipe import audio_net, lip_net
+from lipwise.training.recipe.audio import state_priors, train_audio
+from lipwise.training.recipe.export import export
+from lipwise.training.recipe.labels import Labelled, label, load_labelled, save_labelled
+from lipwise.training.recipe.lip_scenes import Filmed, LipScenes
+from lipwise.training.recipe.lips import lip_priors, train_lips
+from lipwise.training.recipe.scenes import SHARES, Scenes
+from lipwise.training.recipe.synthesis import synthesize
+from lipwise.training.recipe.teacher import teacher_features
+
+AUDIO_STEPS = 15_000
+_CLIP_TICKS = 75
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A lip network that has not seen `speakers` or `words`, for fitting and measuring fusion."""
+
+    name: str
+    steps: int
+    speakers: tuple[str, ...] = ()
+    words: str = ""
+
+
+SHIPPED_LIPS = Fold("final", 6000)
+FACE_FOLDS = (
+    Fold("a", 2500, ("s02", "s10", "s16", "s20", "s22", "s23", "s25")),
+    Fold("b", 2500, ("s03", "s05", "s27", "s29", "s32", "s33", "s34")),
+)
+NEW_WORDS = Fold(
+    "words",
+    1500,
+    ("s02", "s05", "s23", "s29", "s33"),
+    "lay set green white by in b d f h j l n p r t v y one three five seven nine now soon",
+)
+
+
+class Networks:
+    def __init__(self, corpus: Path, work: Path) -> None:
+        self.corpus, self.work = corpus, work
+        work.mkdir(parents=True, exist_ok=True)
+
+    def entries(self, name: str, split: str) -> list[Entry]:
+        return read_manifest(self.corpus / name / "manifest.csv", split)
+
+    def _made(self, name: str, make: Callable[[Path], object]) -> Path:
+        """The work file `name`. An interrupted step leaves only a draft."""
+        target, draft = self.work / name, self.work / f"draft-{name}"
+        if not target.exists():
+            make(draft)
+            draft.replace(target)
+        return target
+
+    def _array(self, name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
+        array: np.ndarray = np.load(self._made(name, lambda draft: np.save(draft, make())))
+        return array
+
+    def _recordings(self, name: str) -> Iterator[tuple[str, str, Floats, str]]:
+        if name == "synthetic":
+            sentences = self.entries("librispeech", "train") + self.entries("speechocean", "train")
+            counts = Counter(word for entry in sentences for word in entry.text.split())
+            yield from synthesize(sorted(w for w, n in counts.items() if n > 1 and w[1:].isalpha()))
+            return
+        for entry in self.entries(name, "train,valid,faces" if name == "grid" else "train"):
+            relative = entry.path.relative_to(self.corpus / name).as_posix()
+            yield relative, entry.speaker, read_audio(entry.path), entry.text
+
+    def _labelled(self, name: str) -> list[Labelled]:
+        def align(draft: Path) -> None:
+            save_labelled(draft, label(tqdm(self._recordings(name), f"aligning {name}")))
+
+        return load_labelled(self._made(f"{name}.npz", align))
+
+    def audio(self) -> NetworkScorer:
+        def train(draft: Path) -> None:
+            corpora = {name: self._labelled(name) for name in SHARES}
+            clips = [clip for corpus in corpora.values() for clip in corpus]
+            taught = self._array("teacher.npy", lambda: teacher_features(clips))
+            noises, rooms = (
+                list(read_noises([self.corpus / folder]).values())
+                for folder in ("noise/train", "rooms")
+            )
+            # A resumed run must not repeat the scenes that it has already had.
+            scenes = Scenes(corpora, noises, rooms, seed=None)
+            self._array("priors.npy", lambda: state_priors(scenes))
+            net = train_audio(scenes, taught, AUDIO_STEPS, self.work / "audio.pt")
+            block = torch.zeros(BLOCK_FRAMES, LogMel.size)
+            draft.write_bytes(export(net, block, ["scores", "levels"]))
+
+        graph = self._made("audio.onnx", train).read_bytes()
+        priors = np.load(self.work / "priors.npy")
+        return NetworkScorer(graph=graph, delay=audio_net.DELAY, log_priors=priors)
+
+    def _mouths(self, draft: Path) -> None:
+        """Patches of the clips that show a face throughout."""
+        found = {}
+        for entry in tqdm(self.entries("grid", "train,faces"), "tracking"):
+            ticks = VideoTicks(MouthTracker())
+            for media in FileSource(entry.path):
+                if isinstance(media, VideoFrame):
+                    ticks.push(media)
+            mouths = [ticks.at(tick / TICK_RATE) for tick in range(_CLIP_TICKS)]
+            if all(mouths):
+                found[entry.speaker + "/" + entry.path.name] = [m.patch for m in mouths if m]
+        np.savez(draft, **found)  # type: ignore[arg-type]
+
+    @cached_property
+    def _filmed(self) -> list[Filmed]:
+        texts = {e.speaker + "/" + e.path.name: e.text for e in self.entries("grid", "train,faces")}
+        with np.load(self._made("mouths.npz", self._mouths)) as mouths:
+            return [
+                Filmed(
+                    clip.name,
+                    clip.speaker,
+                    mouths[clip.name],
+                    clip.states[:148],
+                    [
+                        (w, *span)
+                        for w, span in zip(texts[clip.name].split(), clip.words, strict=True)
+                    ],
+                )
+                for clip in self._labelled("grid")
+                if clip.name in mouths
+            ]
+
+    def lips(self, fold: Fold) -> NetworkScorer:
+        name = f"lip-{fold.name}"
+
+        def train(draft: Path) -> None:
+            clips = [clip for clip in self._filmed if clip.speaker not in fold.speakers]
+            scenes = LipScenes(clips, frozenset(fold.words.split()), seed=None)
+            self._array(f"{name}.npy", lambda: lip_priors(scenes))
+            net = train_lips(scenes, fold.steps, self.work / f"{name}.pt")
+            block = torch.zeros(BLOCK_TICKS, CROP_HEIGHT, CROP_WIDTH)
+            draft.write_bytes(export(net, block, lip_net.OUTPUTS))
+
+        graph = self._made(f"{name}.onnx", train).read_bytes()
+        priors = np.load(self.work / f"{name}.npy")
+        return NetworkScorer(graph=graph, delay=lip_net.DELAY, log_priors=priors)
