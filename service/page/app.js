@@ -27,6 +27,8 @@ for (const [name, card] of Object.entries(results)) {
   session.on(name, "final", (event) => card.final(event));
 }
 session.on("heard", "error", ({ message }) => results.heard.note(message));
+session.on("fused", "enrolled", ({ text, accepted }) =>
+  results.fused.note(accepted ? `Learned “${text}”.` : "Listening…"));
 session.on("fused", "weights", plot);
 session.on("fused", "weights", showTracking);
 session.on("fused", "ready", () => {

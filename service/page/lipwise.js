@@ -179,10 +179,13 @@ export class Capture {
     return this.#context.sampleRate;
   }
 
-  /** `microphone` and `camera` are device ids; `camera: false` is sound alone. */
-  static async devices({ microphone, camera } = {}) {
+  /**
+   * `microphone` and `camera` are device ids; `camera: false` is sound alone. `processing` turns on
+   * the browser's own, as in `{ echoCancellation: true }`.
+   */
+  static async devices({ microphone, camera, processing } = {}) {
     const chosen = (id) => (id ? { deviceId: { exact: id } } : {});
-    const audio = { ...PROCESSING, channelCount: 1, ...chosen(microphone) };
+    const audio = { ...PROCESSING, ...processing, channelCount: 1, ...chosen(microphone) };
     const video = camera !== false && { width: 640, height: 480, frameRate: 30, ...chosen(camera) };
     let cameraError = null;
     const media = await navigator.mediaDevices.getUserMedia({ audio, video }).catch((error) => {

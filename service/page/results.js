@@ -4,7 +4,7 @@ import { element, percent } from "./dom.js";
 
 const KEPT = 30, DOUBTFUL = 0.6;
 const REASONS = {
-  no_match: "Not a sentence of the grammar",
+  no_match: "No sentence matched well enough",
   incomplete: "The sentence broke off",
   too_long: "It went on too long",
   still_face: "The lips on camera did not move",
