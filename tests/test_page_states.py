@@ -14,6 +14,7 @@ from lipwise.cli.demo import SAMPLE
 from lipwise.frontends.files import read_audio
 from tests.browser import chromium, fake_devices, needs_chromium, opened
 from tests.corpus import ROOT
+from tests.microphones import needs_alsa, virtual_microphone
 from tests.servers import running_server
 
 pytestmark = needs_chromium
@@ -222,22 +223,25 @@ def test_it_fits_a_phone(page):
     assert page.evaluate("document.documentElement.scrollWidth") == 340
 
 
-def test_a_token_is_asked_for_and_the_servers_own_devices_can_be_watched(browser):
-    with running_server(token="right") as server, opened(browser, "about:blank") as page:
-        # Only the offer to watch is staged. The server then says that it has no capture.
-        page.route(
-            "**/v1/info", lambda r: r.fulfill(json={"capture": True, "token_required": True})
-        )
-        page.goto(server.url)
+@needs_alsa
+def test_with_the_token_the_servers_own_devices_can_be_watched(browser, tmp_path):
+    with (
+        virtual_microphone(tmp_path) as microphone,
+        running_server(
+            "--capture", camera=SAMPLE, token="right", environment=FORCED | microphone.environment
+        ) as server,
+        opened(browser, server.url) as page,
+    ):
         page.fill("#token", "wrong")
         page.keyboard.press("Enter")
         expect(page.locator("#token-note")).to_contain_text("not accepted")
         page.fill("#token", "right")
         page.keyboard.press("Enter")
         page.click("#watch")
-        expect(page.locator("#notice")).to_contain_text("serve --capture")
-        page.click("#start")
         expect(page.locator("#status")).to_have_text("Listening")
+        microphone.say((read_audio(SAMPLE)[:56_000] * 32767).astype("<i2").tobytes())
+        expect(page.locator("#fused .history")).to_contain_text(FIRST_COMMAND)
+        expect(page.locator("#heard")).to_be_hidden()
 
 
 def test_the_example_page_shows_commands_from_another_origin(browser, server, site):
