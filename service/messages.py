@@ -19,7 +19,7 @@ class Incoming(BaseModel):
 
 class AudioFormat(Incoming):
     sample_rate: SampleRate = 16_000
-    channels: int = Field(1, ge=1, le=32)
+    channels: int = Field(default=1, ge=1, le=32)
 
 
 class Options(Incoming):
@@ -28,10 +28,10 @@ class Options(Incoming):
     grammar: str | None = None
     phrases: list[str] | None = None
     profile: str | None = None
-    streams: list[Medium] | None = Field(None, min_length=1, max_length=2)
-    sensitivity: float | None = Field(None, ge=0, le=1)
+    streams: list[Medium] | None = Field(default=None, min_length=1, max_length=2)
+    sensitivity: float | None = Field(default=None, ge=0, le=1)
     reject: bool | None = None
-    wake: str | None = Field(None, max_length=200)
+    wake: str | None = Field(default=None, max_length=200)
 
 
 class Start(Options):
@@ -40,8 +40,8 @@ class Start(Options):
     type: Literal["start"] = "start"
     audio: AudioFormat = Field(default_factory=AudioFormat)
     learn: bool | None = None
-    pronunciations: dict[str, str | list[str]] | None = Field(None, max_length=10_000)
-    token: str | None = Field(None, repr=False)
+    pronunciations: dict[str, str | list[str]] | None = Field(default=None, max_length=10_000)
+    token: str | None = Field(default=None, repr=False)
 
 
 class SetGrammar(Incoming):
@@ -75,14 +75,14 @@ class AskPrompts(Incoming):
     """Ask for sentences to enrol with. Answered by `prompts`."""
 
     type: Literal["prompts"] = "prompts"
-    count: int = Field(10, ge=1, le=100)
+    count: int = Field(default=10, ge=1, le=100)
 
 
 class Enroll(Incoming):
     """Learn from the next utterance, which should be `text`. Null cancels."""
 
     type: Literal["enroll"] = "enroll"
-    text: str | None = Field(None, max_length=1000)
+    text: str | None = Field(default=None, max_length=1000)
 
 
 class SaveProfile(Incoming):

@@ -17,7 +17,8 @@ _LATEST: Seconds = 1e11
 
 
 def pcm_samples(data: bytes, offset: int = 0) -> Floats:
-    return np.frombuffer(data, "<i2", offset=offset) * np.float32(1 / 32768)
+    samples: Floats = np.frombuffer(data, "<i2", offset=offset) * np.float32(1 / 32768)
+    return samples
 
 
 def check_picture_size(width: int, height: int, most: int) -> None:

@@ -50,7 +50,7 @@ class Inbox:
         elif isinstance(item, AudioChunk):
             self._sound_bytes += 2 * item.samples.size
         elif isinstance(item, VideoFrame):
-            self._bytes += memoryview(item.image).nbytes
+            self._bytes += len(item.image) if isinstance(item.image, bytes) else item.image.nbytes
         else:
             # A command may be large, so few are let in at a time.
             self._bytes += _BATCH_BYTES // 4

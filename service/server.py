@@ -38,10 +38,8 @@ def serve(settings: Settings, announce: Callable[[str], None] = print) -> None:
                 f"Token: {token}\nOther machines can reach this server, so clients need it. "
                 f"It is shown only now; set LIPWISE_SERVER__TOKEN to choose one.\n{greeting}"
             )
-        # Until uvicorn takes over, SIGTERM is Ctrl-C.
-        signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         loop = uvicorn.Config("", log_config=None).get_loop_factory()
-        with asyncio.Runner(loop_factory=loop) as runner, suppress(KeyboardInterrupt):
+        with asyncio.Runner(loop_factory=loop) as runner, suppress(asyncio.CancelledError):
             runner.run(_run(settings, listener, lambda: announce(greeting)))
 
 
@@ -58,7 +56,11 @@ def _listen(settings: ServerSettings) -> socket.socket:
 
 
 async def _run(settings: Settings, listener: socket.socket, announce: Callable[[], None]) -> None:
-    pool = Pool(settings)
+    pool, loop, task = Pool(settings), asyncio.get_running_loop(), asyncio.current_task()
+    assert task
+    # Until uvicorn takes the signals over, they abandon the start.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
     try:
         await pool.spawn()
         with ExitStack() as devices:
@@ -67,7 +69,7 @@ async def _run(settings: Settings, listener: socket.socket, announce: Callable[[
         raise ConfigError(error.message) from error
     finally:
         await pool.stop(settings.server.shutdown_seconds / 4)
-        log("stopped")
+    log("stopped")
 
 
 async def _serve(

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
@@ -155,7 +156,7 @@ class Sockets:
             return SHUTTING_DOWN
         outbox.put([(encode(Ready()), False)])
         with self._live.subscription(outbox) as ended:
-            reader = asyncio.create_task(_ignore(socket))
+            reader: asyncio.Future[Any] = asyncio.create_task(_ignore(socket))
             try:
                 await asyncio.wait([ended, reader], return_when=asyncio.FIRST_COMPLETED)
             finally:

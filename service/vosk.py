@@ -32,7 +32,7 @@ class _Config(Incoming):
     sample_rate: SampleRate = 8000
     phrase_list: list[str] | None = None
     words: bool = True
-    max_alternatives: int = Field(0, ge=0)
+    max_alternatives: int = Field(default=0, ge=0)
 
 
 class _Message(Incoming):
