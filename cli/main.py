@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from lipwise.cli import demo, devices, evaluate, listen, recognize, send, serve, train
+from lipwise.cli import demo, devices, enroll, evaluate, listen, recognize, send, serve, train
 
 app = typer.Typer(
     help="Voice commands that keep working where it is loud.",
@@ -20,6 +20,8 @@ app.command()(demo.demo)
 app.command()(send.send)
 app.command()(devices.devices)
 app.command()(recognize.recognize)
+app.command()(enroll.enroll)
+app.command()(enroll.profiles)
 app.command()(evaluate.evaluate)
 app.command()(train.train)
 app.command()(train.experiment)

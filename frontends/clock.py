@@ -3,6 +3,8 @@
 Media time is the count of audio samples. Capture times serve only to place pictures on it.
 """
 
+import math
+
 import numpy as np
 import soxr
 
@@ -29,7 +31,7 @@ class Resampler:
         samples = np.asarray(chunk.samples, np.float32)
         if samples.ndim == 2:
             samples = samples[:, 0] if samples.shape[1] == 1 else samples.mean(axis=1)
-        if not np.isfinite(samples @ samples):
+        if not math.isfinite(samples.dot(samples)):
             samples = np.nan_to_num(samples).clip(-1, 1)
         if chunk.sample_rate != self._rate:
             tail = self.drain()
@@ -84,4 +86,4 @@ class AudioClock:
         samples = np.concatenate([self._rest, samples])
         whole = len(samples) - len(samples) % BLOCK_SAMPLES
         self._rest = samples[whole:]
-        return list(samples[:whole].reshape(-1, BLOCK_SAMPLES))
+        return [samples[at : at + BLOCK_SAMPLES] for at in range(0, whole, BLOCK_SAMPLES)]

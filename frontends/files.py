@@ -59,6 +59,9 @@ class FileSource:
         streams = [*container.streams.audio[:1], *moving[: self._wants_video]]
         if not streams and not moving:
             raise MediaError(f"{self.name}: holds no sound or video")
+        for stream in streams:
+            if stream.codec_context is None:
+                raise MediaError(f"{self.name}: its {stream.type} codec is unknown; convert it")
         return streams
 
     def _decode(self, container: av.container.InputContainer) -> Iterator[Media]:

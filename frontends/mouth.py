@@ -12,9 +12,10 @@ from lipwise.frontends.pictures import REDUCTIONS, grey
 
 # The unit of length is about the distance between the eyes' outer corners.
 PATCH_WIDTH, PATCH_HEIGHT, PATCH_UNIT = 96, 80, 80
-MESH_INTERVAL: Seconds = 0.3
+MESH_INTERVAL: Seconds = 0.42
 
-_INNER_LIP = [78, 191, 80, 81, 82, 13, 312, 311, 310, 415, 308, 324, 318, 402, 317, 14, 87, 178, 88, 95]  # fmt: skip
+_UPPER_LIP = [78, 191, 80, 81, 82, 13, 312, 311, 310, 415]
+_INNER_LIP = [*_UPPER_LIP, 308, 324, 318, 402, 317, 14, 87, 178, 88, 95]
 _CORNERS_AND_TOP = [61, 291, 13]
 _NOSE = [1, 2, 4, 5, 6, 98, 168, 327]
 _NOSE_SIDE, _NOSE_UNIT = 48, 48
@@ -22,7 +23,7 @@ _NOSE_CENTRE = np.full((1, 1, 2), (_NOSE_SIDE - 1) / 2, np.float32)
 _SEARCH_INTERVAL: Seconds = 0.25
 # (zoom, turn) of successive searches, for distant faces and for cameras mounted sideways.
 _SEARCHES = ((1, 1), (2, 1), (1, 1j), (1, 1), (1, -1j), (1, -1))
-_SMALLEST_UNIT_PIXELS = 56
+_SMALLEST_UNIT_PIXELS = 48
 _SAME_FACE_CORRELATION = 0.72
 _CHANCES_TO_MATCH = 3
 
@@ -203,4 +204,4 @@ class MouthTracker:
             if self._chances:
                 return
             self._person, known = self._person + 1, look
-        self._chances, self._look = 0, known + np.float32(0.2) * (look - known)
+        self._chances, self._look = 0, np.asarray(known + 0.2 * (look - known), np.float32)

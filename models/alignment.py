@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from lipwise.models.automaton import WordNetwork
-from lipwise.models.graph import FIRST_WORD, Tables, build_graph
+from lipwise.models.graph import FIRST_WORD, Tables, build_graph, entry_run
 from lipwise.models.stored import Floats, Indices
 from lipwise.models.units import WordHmm
 
@@ -38,10 +38,10 @@ def _best_path(graph: Tables, frames: Floats, path: Indices) -> bool:
                     moved[to], came_from[frame, to] = score, node
         for junction in range(junctions):
             for arc in range(graph.arc_first[junction], graph.arc_first[junction + 1]):
-                word = graph.arc_word[arc]
-                for entry in range(graph.entry_first[word], graph.entry_first[word + 1]):
-                    to = graph.arc_node[arc] + graph.entry_offset[entry]
-                    score = waiting[junction] + graph.entry_score[entry]
+                run = entry_run(graph, arc)
+                for move in range(graph.move_first[run], graph.move_first[run + 1]):
+                    to = graph.arc_node[arc] + graph.move_offset[move]
+                    score = waiting[junction] + graph.move_score[move]
                     if score > moved[to]:
                         moved[to], came_from[frame, to] = score, last_node[junction]
         waiting.fill(-np.inf)

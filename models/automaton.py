@@ -54,7 +54,7 @@ class WordNetwork:
         rng, uses, sentences = random.Random(seed), dict[str, int](), list[str]()
         for _ in range(20 * count):
             junction, words = 0, list[str]()
-            while self.exits[junction] and len(words) < 40:
+            while self.exits[junction] and len(words) < 200:
                 if self.final[junction] and words and rng.random() < 0.25:
                     break
                 word = min(self.exits[junction], key=lambda w: uses.get(w, 0) + 1.5 * rng.random())

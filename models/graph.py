@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from lipwise.models.automaton import WordNetwork
 from lipwise.models.grammar import GrammarError
 from lipwise.models.stored import Floats, Indices
 from lipwise.models.units import WordHmm, chains
 
-# Word numbers below FIRST_WORD are pauses: one loops at the start, the other at every other junction.
+# Word numbers below FIRST_WORD are pauses: one loops at the start, the other everywhere else.
 _OPENING, _PAUSE, FIRST_WORD = range(3)
 MAX_NODES = 3_000_000
 
@@ -28,15 +29,19 @@ class Tables(NamedTuple):
     arc_node: Indices
     node_arc: Indices
     node_template: Indices
-    entry_first: Indices  # per word
-    entry_offset: Indices
-    entry_score: Floats
     template_class: Indices
     template_exit: Floats
-    move_first: Indices  # per template node
+    move_first: Indices  # per template node, then per word for the moves that enter it
     move_offset: Indices
     move_score: Floats
     final: np.ndarray
+
+
+@njit(inline="always")
+def entry_run(graph: Tables, arc: int) -> int:
+    """Where `move_first` has the moves into an arc; their offsets count from its first node."""
+    run: int = len(graph.template_class) + graph.arc_word[arc]
+    return run
 
 
 @dataclass(frozen=True)
@@ -72,18 +77,16 @@ def build_graph(
     node_arc = np.repeat(np.arange(len(words), dtype=np.int32), sizes[arc_word])
     to_template = template_first[arc_word] - arc_node[:-1]
 
-    def stacked(rows: list[list[tuple[float, ...]]]) -> tuple[np.ndarray, Indices]:
-        """The words' rows as columns, and the template node that each row's first field means."""
-        columns = np.array([row for word_rows in rows for row in word_rows], np.float32).T
-        bases = np.repeat(template_first[:-1], [len(word_rows) for word_rows in rows])
-        return columns, bases + columns[0].astype(np.int32)
-
-    moves, move_sources = stacked([list(hmm.moves) for hmm in hmms])
-    ends, end_nodes = stacked([list(hmm.exits) for hmm in hmms])
-    entries, entry_nodes = stacked([list(hmm.entries) for hmm in hmms])
-    order = np.argsort(move_sources, kind="stable")
-    template_exit = np.full(template_first[-1], -np.inf, np.float32)
-    template_exit[end_nodes] = ends[1]
+    templates = int(template_first[-1])
+    template_exit, moves = np.full(templates, -np.inf, np.float32), []
+    for word, (hmm, base) in enumerate(zip(hmms, template_first.tolist(), strict=False)):
+        penalty = word_penalty * (word >= FIRST_WORD)
+        moves += [(base + source, to - source, score) for source, to, score in hmm.moves]
+        moves += [(templates + word, node, score - penalty) for node, score in hmm.entries]
+        for node, score in hmm.exits:
+            template_exit[base + node] = score
+    runs, offsets, scores = np.array(moves).T
+    order = np.argsort(runs, kind="stable")
     tables = Tables(
         arc_first=_firsts([1 + len(exits) for exits in network.exits]),
         arc_word=arc_word,
@@ -91,14 +94,11 @@ def build_graph(
         arc_node=arc_node,
         node_arc=node_arc,
         node_template=np.arange(len(node_arc), dtype=np.int32) + to_template[node_arc],
-        entry_first=_firsts([len(hmm.entries) for hmm in hmms]),
-        entry_offset=entries[0].astype(np.int32),
-        entry_score=(entries[1] - word_penalty * (entry_nodes >= FIRST_WORD)).astype(np.float32),
         template_class=np.array([c for hmm in hmms for c in hmm.classes], np.int32),
         template_exit=template_exit,
-        move_first=_firsts(np.bincount(move_sources, minlength=template_first[-1])),
-        move_offset=(moves[1] - moves[0])[order].astype(np.int32),
-        move_score=moves[2][order],
+        move_first=_firsts(np.bincount(runs.astype(int), minlength=templates + len(hmms))),
+        move_offset=offsets[order].astype(np.int32),
+        move_score=scores[order].astype(np.float32),
         final=np.array(network.final),
     )
     return Graph(network, list(numbers), tables)

@@ -7,11 +7,14 @@ import tempfile
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lipwise.models.network import NetworkScorer
 from lipwise.models.stored import ModelError
+
+if TYPE_CHECKING:
+    from lipwise.models.network import NetworkScorer
 
 FORMAT_VERSION = 1
 SUFFIX = ".profile"
@@ -26,7 +29,7 @@ class Profile:
     phrases: int
     arrays: dict[str, np.ndarray]
 
-    def fits(self, scorer: NetworkScorer) -> bool:
+    def fits(self, scorer: "NetworkScorer") -> bool:
         shapes = {name: layer.shape for name, layer in scorer.layers.items()}
         return self.network == scorer.fingerprint and all(
             change.shape == shapes.get(name) and np.isfinite(change).all()

@@ -1,7 +1,7 @@
 """Makkook, Basir and Karray's reliability measures, for any number of streams.
 
-L is the dispersion of a frame's four best state log-likelihoods. R predicts L from its five previous
-values, with Yule-Walker coefficients from a rolling autocorrelation.
+L is the dispersion of a frame's four best state log-likelihoods. R predicts L from its five
+previous values, with Yule-Walker coefficients from a rolling autocorrelation.
 """
 
 import numpy as np

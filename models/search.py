@@ -4,26 +4,28 @@ Tokens carry only a score and a word sequence. Times come afterwards, from `alig
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
-from lipwise.models.graph import FIRST_WORD, Graph, Tables
+from lipwise.models.graph import FIRST_WORD, Graph, Tables, entry_run
 from lipwise.models.stored import Floats, Indices
 
 RIVALS = 4
 NO_BEAM = 1e9
 _MAX_ACTIVE, _CAPACITY = 3000, 24_000
-_HISTORIES = 2**16
+_HISTORIES, _TABLE = 2**16, 2**17
+_JUNCTIONS = 2
 # Places in the array of counters.
-_SIDE, _ACTIVE, _JUNCTIONS, _SEQUENCES, _BEST_NODE, _BEST_SEQUENCE, _PAUSED = range(7)
+_SIDE, _SEQUENCES, _BEST_NODE, _BEST_SEQUENCE, _PAUSED = range(5)
 
 
 class _State(NamedTuple):
     """Lists 0 and 1 hold the nodes of alternate frames; list 2 the junctions between frames."""
 
-    members: Indices  # (list, slot)
+    sizes: Indices  # per list
+    members: Indices  # (list, slot); junctions are numbered after the nodes
     scores: Floats  # (list, slot, rival), best first, relative to the frame's best
     sequences: Indices  # (list, slot, rival)
     slots: Indices  # per node, then per junction: its slot in the list being filled, or -1
@@ -33,18 +35,29 @@ class _State(NamedTuple):
     counters: Indices
 
 
-@njit(cache=True, inline="always")
-def _offer(scores: Floats, sequences: Indices, slot: int, score: float, sequence: int) -> None:
-    """Keep a token if it is among the slot's best, and the best of its word sequence."""
+# These kernels allocate nothing, and counting references to arrays would take most of their time.
+_UNCOUNTED: dict[str, Any] = {"_nrt": False}
+_kernel = njit(cache=True, nogil=True, **_UNCOUNTED)
+_inlined = njit(inline="always", **_UNCOUNTED)
+
+
+@_inlined
+def _offer(state: _State, side: int, member: int, score: float, sequence: int) -> None:
+    """Keep a token if it is among the best at `member`, and the best of its word sequence."""
+    scores, sequences, slot = state.scores[side], state.sequences[side], state.slots[member]
+    if slot < 0:
+        slot = state.sizes[side]
+        if slot == len(scores):
+            return
+        state.slots[member], state.members[side, slot], state.sizes[side] = slot, member, slot + 1
+        for rival in range(RIVALS):
+            scores[slot, rival], sequences[slot, rival] = -np.inf, -1
     place = RIVALS - 1
-    if score <= scores[slot, place]:
-        return
     for rival in range(RIVALS - 1):
         if sequences[slot, rival] == sequence:
-            if score <= scores[slot, rival]:
-                return
             place = rival
-            break
+    if score <= scores[slot, place]:
+        return
     while place > 0 and scores[slot, place - 1] < score:
         scores[slot, place] = scores[slot, place - 1]
         sequences[slot, place] = sequences[slot, place - 1]
@@ -52,123 +65,126 @@ def _offer(scores: Floats, sequences: Indices, slot: int, score: float, sequence
     scores[slot, place], sequences[slot, place] = score, sequence
 
 
-@njit(cache=True)
+@_inlined
 def _extend(state: _State, sequence: int, word: int) -> int:
     """The number of `sequence` followed by `word`, or -1 if there is no room for it."""
-    at = (sequence * 40503 + word * 2654435761) % len(state.table)
+    at = (sequence * 40503 + word * 2654435761) & (_TABLE - 1)
     while state.table[at]:
         found: int = state.table[at]
         if state.previous[found] == sequence and state.word[found] == word:
             return found
-        at = (at + 1) % len(state.table)
+        at = (at + 1) & (_TABLE - 1)
     added: int = state.counters[_SEQUENCES]
-    if added == len(state.word):
+    if added == _HISTORIES:
         return -1
     state.counters[_SEQUENCES] += 1
     state.table[at], state.previous[added], state.word[added] = added, sequence, word
     return added
 
 
-@njit(cache=True, nogil=True)
-def _advance(graph: Tables, state: _State, frames: Floats, beam: float) -> float:
-    """Returns what the best path gained."""
-    counters, slots, capacity = state.counters, state.slots, state.members.shape[1]
-    nodes, gained = len(graph.node_arc), 0.0
-    for emitted in frames:
-        old, new = counters[_SIDE], 1 - counters[_SIDE]
-        members, scores, sequences = state.members[new], state.scores[new], state.sequences[new]
-        count, best = 0, -np.inf
-        # Every token moves on: within its word, or from a junction into the words that leave it.
-        for source in (old, np.int32(2)):
-            inside = source != 2
-            from_scores, from_sequences = state.scores[source], state.sequences[source]
-            for slot in range(counters[_ACTIVE if inside else _JUNCTIONS]):
-                member = state.members[source, slot]
-                arcs = (0, 1) if inside else (graph.arc_first[member], graph.arc_first[member + 1])
-                for arc in range(arcs[0], arcs[1]):
-                    if inside:
-                        base, run = member, graph.node_template[member]
-                        first, offsets, costs = (
-                            graph.move_first,
-                            graph.move_offset,
-                            graph.move_score,
+@_kernel
+def _spread(graph: Tables, state: _State, new: int, emitted: Floats, beam: float) -> float:
+    """Move every token on: within its word, or from a junction into the words that leave it.
+
+    Returns the best score.
+    """
+    best, nodes = -np.inf, len(graph.node_arc)
+    for source in (1 - new, _JUNCTIONS):
+        for slot in range(state.sizes[source]):
+            member = state.members[source, slot]
+            first, last = 0, 1
+            if member >= nodes:
+                first, last = graph.arc_first[member - nodes], graph.arc_first[member - nodes + 1]
+            for arc in range(first, last):
+                base = member if member < nodes else graph.arc_node[arc]
+                run = graph.node_template[member] if member < nodes else entry_run(graph, arc)
+                for move in range(graph.move_first[run], graph.move_first[run + 1]):
+                    node = base + graph.move_offset[move]
+                    emission = emitted[graph.template_class[graph.node_template[node]]]
+                    for rival in range(RIVALS):
+                        score = (
+                            state.scores[source, slot, rival] + graph.move_score[move] + emission
                         )
-                    else:
-                        base, run = graph.arc_node[arc], graph.arc_word[arc]
-                        first, offsets, costs = (
-                            graph.entry_first,
-                            graph.entry_offset,
-                            graph.entry_score,
-                        )
-                    for move in range(first[run], first[run + 1]):
-                        node = base + offsets[move]
-                        gain = (
-                            costs[move] + emitted[graph.template_class[graph.node_template[node]]]
-                        )
-                        for rival in range(RIVALS):
-                            score = from_scores[slot, rival] + gain
-                            if not score > best - beam or (slots[node] < 0 and count == capacity):
-                                break
-                            if slots[node] < 0:
-                                slots[node], members[count] = count, node
-                                scores[count], sequences[count] = -np.inf, -1
-                                count += 1
-                            _offer(
-                                scores, sequences, slots[node], score, from_sequences[slot, rival]
-                            )
-                            best = max(best, score)
-        floor, gained = best - beam, gained + best
-        if count > _MAX_ACTIVE:
-            floor = _crowded_floor(scores[:count, 0], best, beam)
-        # Prune, and carry the tokens that end a word to its junction.
-        kept, junctions, top = 0, 0, -np.inf
-        for slot in range(count):
-            node = members[slot]
-            slots[node] = -1
-            if scores[slot, 0] < floor:
-                continue
-            members[kept] = node
+                        if not score > best - beam:
+                            break
+                        _offer(state, new, node, score, state.sequences[source, slot, rival])
+                        best = max(best, score)
+    return best
+
+
+@_kernel
+def _floor(state: _State, side: int, best: float, beam: float) -> float:
+    """The lowest score to keep: the beam's edge, or what about `_MAX_ACTIVE` nodes reach."""
+    low, high = best - beam, best
+    if state.sizes[side] <= _MAX_ACTIVE:
+        return low
+    low = max(low, best - 1000)
+    for _ in range(12):
+        middle, above = (low + high) / 2, 0
+        for slot in range(state.sizes[side]):
+            above += state.scores[side, slot, 0] >= middle
+        low, high = (middle, high) if above > _MAX_ACTIVE else (low, middle)
+    return high
+
+
+@_kernel
+def _prune(state: _State, side: int, best: float, floor: float) -> int:
+    """Drop nodes below `floor`, and count the rest from `best`. Returns the best node's slot."""
+    members, scores, sequences = state.members[side], state.scores[side], state.sequences[side]
+    kept = leader = 0
+    for slot in range(state.sizes[side]):
+        state.slots[members[slot]] = -1
+        if scores[slot, 0] >= floor:
+            members[kept] = members[slot]
             for rival in range(RIVALS):
                 scores[kept, rival] = scores[slot, rival] - best
                 sequences[kept, rival] = sequences[slot, rival]
-            if scores[kept, 0] > top:
-                top, leader = scores[kept, 0], kept
-            leave, arc = graph.template_exit[graph.node_template[node]], graph.node_arc[node]
-            for rival in range(RIVALS):
-                score, sequence = scores[kept, rival] + leave, sequences[kept, rival]
-                if not score > -beam:
-                    break
-                if graph.arc_word[arc] >= FIRST_WORD:
-                    sequence = _extend(state, sequence, graph.arc_word[arc])
-                if sequence < 0:
-                    break
-                junction = nodes + graph.arc_target[arc]
-                if slots[junction] < 0:
-                    slots[junction], state.members[2, junctions] = junctions, junction - nodes
-                    state.scores[2, junctions], state.sequences[2, junctions] = -np.inf, -1
-                    junctions += 1
-                _offer(state.scores[2], state.sequences[2], slots[junction], score, sequence)
+            leader = kept if scores[kept, 0] > scores[leader, 0] else leader
             kept += 1
-        for slot in range(junctions):
-            slots[nodes + state.members[2, slot]] = -1
-        counters[_SIDE], counters[_ACTIVE], counters[_JUNCTIONS] = new, kept, junctions
-        if kept:
-            paused = graph.arc_word[graph.node_arc[members[leader]]] < FIRST_WORD
-            counters[_PAUSED] = counters[_PAUSED] + 1 if paused else 0
-            counters[_BEST_NODE], counters[_BEST_SEQUENCE] = members[leader], sequences[leader, 0]
+    state.sizes[side] = kept
+    return leader
+
+
+@_kernel
+def _end_words(graph: Tables, state: _State, side: int, beam: float) -> None:
+    """Carry the tokens that end a word to its junction."""
+    state.sizes[_JUNCTIONS] = 0
+    for slot in range(state.sizes[side]):
+        node = state.members[side, slot]
+        leave, arc = graph.template_exit[graph.node_template[node]], graph.node_arc[node]
+        for rival in range(RIVALS):
+            score, sequence = (
+                state.scores[side, slot, rival] + leave,
+                state.sequences[side, slot, rival],
+            )
+            if not score > -beam:
+                break
+            if graph.arc_word[arc] >= FIRST_WORD:
+                sequence = _extend(state, sequence, graph.arc_word[arc])
+            if sequence >= 0:
+                _offer(
+                    state, _JUNCTIONS, len(graph.node_arc) + graph.arc_target[arc], score, sequence
+                )
+    for slot in range(state.sizes[_JUNCTIONS]):
+        state.slots[state.members[_JUNCTIONS, slot]] = -1
+
+
+@_kernel
+def _advance(graph: Tables, state: _State, frames: Floats, beam: float) -> float:
+    """Returns what the best path gained."""
+    counters, gained = state.counters, 0.0
+    for frame in range(len(frames)):
+        side = 1 - counters[_SIDE]
+        counters[_SIDE], state.sizes[side] = side, 0
+        best = _spread(graph, state, side, frames[frame], beam)
+        leader = _prune(state, side, best, _floor(state, side, best, beam))
+        _end_words(graph, state, side, beam)
+        node = state.members[side, leader]
+        paused = graph.arc_word[graph.node_arc[node]] < FIRST_WORD
+        counters[_PAUSED] = counters[_PAUSED] + 1 if paused else 0
+        counters[_BEST_NODE], counters[_BEST_SEQUENCE] = node, state.sequences[side, leader, 0]
+        gained += best
     return gained
-
-
-@njit(cache=True)
-def _crowded_floor(scores: Floats, best: float, beam: float) -> float:
-    """A score that about `_MAX_ACTIVE` nodes reach, found by bisection."""
-    low, high = best - beam, best
-    for _ in range(12):
-        middle, above = (low + high) / 2, 0
-        for score in scores:
-            above += score >= middle
-        low, high = (middle, high) if above > _MAX_ACTIVE else (low, middle)
-    return high
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,14 +201,15 @@ class Search:
         nodes, junctions = len(graph.tables.node_arc), len(graph.tables.final)
         capacity = min(nodes, _CAPACITY)
         self._state = _State(
+            sizes=np.zeros(3, np.int32),
             members=np.zeros((3, capacity), np.int32),
             scores=np.zeros((3, capacity, RIVALS), np.float32),
             sequences=np.zeros((3, capacity, RIVALS), np.int32),
             slots=np.full(nodes + junctions, -1, np.int32),
             previous=np.zeros(_HISTORIES, np.int32),
             word=np.zeros(_HISTORIES, np.int32),
-            table=np.zeros(2 * _HISTORIES - 1, np.int32),
-            counters=np.zeros(7, np.int32),
+            table=np.zeros(_TABLE, np.int32),
+            counters=np.zeros(5, np.int32),
         )
         self.restart()
 
@@ -200,9 +217,10 @@ class Search:
         state, self.best_score = self._state, 0.0
         state.table.fill(0)
         state.counters.fill(0)
-        state.counters[[_JUNCTIONS, _SEQUENCES]] = 1
-        state.members[2, 0], state.scores[2, 0], state.sequences[2, 0] = 0, -np.inf, 0
-        state.scores[2, 0, 0] = 0
+        state.counters[_SEQUENCES], state.sizes[:] = 1, (0, 0, 1)
+        state.members[_JUNCTIONS, 0] = len(self.graph.tables.node_arc)
+        state.scores[_JUNCTIONS, 0], state.sequences[_JUNCTIONS, 0] = -np.inf, 0
+        state.scores[_JUNCTIONS, 0, 0] = 0
 
     def advance(self, scores: Floats) -> None:
         """Take frames of class log-likelihoods."""
@@ -237,11 +255,10 @@ class Search:
 
     def complete(self) -> list[Hypothesis]:
         """The best whole sentences that end now, best first."""
-        state = self._state
-        ending = np.flatnonzero(
-            self.graph.tables.final[state.members[2, : state.counters[_JUNCTIONS]]]
-        )
-        scores, sequences = state.scores[2, ending].ravel(), state.sequences[2, ending].ravel()
+        state, tables = self._state, self.graph.tables
+        reached = state.members[_JUNCTIONS, : state.sizes[_JUNCTIONS]] - len(tables.node_arc)
+        ending = _JUNCTIONS, np.flatnonzero(tables.final[reached])
+        scores, sequences = state.scores[ending].ravel(), state.sequences[ending].ravel()
         best = np.argsort(-scores, kind="stable")[:RIVALS]
         return [
             Hypothesis(self.words(sequences[i]), float(scores[i]))

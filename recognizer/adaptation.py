@@ -18,7 +18,7 @@ from lipwise.recognizer.engine import CompiledGrammar, Engine
 from lipwise.recognizer.events import Enrolled
 from lipwise.recognizer.listener import Utterance
 
-RATE = 1.2e-3
+RATE = 1.5e-3
 EPOCHS = 8
 _STEPS_PER_OVERHEARD = 5
 # Learning stops here, which bounds its memory and its cost.
@@ -27,7 +27,7 @@ _FULL_EXPERIENCE = 10
 _LEAD_FRAMES, _TRAIL_FRAMES = 30, 10
 # What a teacher must meet: SNR, sentence confidence, how near the sound comes to the filler model,
 # and how much better than chance the lips fit it.
-_QUIET_SNR, _SURE, _LARGEST_DEFICIT, _LEAST_AGREEMENT = 10.0, 0.25, 1.3, 0.3
+_QUIET_SNR, _SURE, _LARGEST_DEFICIT, _LEAST_AGREEMENT = 10.0, 0.25, 1.9, 0.3
 _PRECISION = 2**11
 
 
@@ -45,7 +45,7 @@ class Benefit:
 
 @dataclass(frozen=True)
 class _Lesson:
-    """Encoder features per tick, the state of each frame, and how well the lips already fit them."""
+    """Encoder features per tick, the state per frame, and how well the lips already fit them."""
 
     words: list[str]
     features: np.ndarray
@@ -136,7 +136,7 @@ class Learner:
         )
 
     def overhear(self, utterance: Utterance, confidence: float) -> None:
-        if self._scorer is None or confidence < _SURE or len(self._lessons) >= _MOST_PHRASES:
+        if self._scorer is None or confidence < _SURE or self._phrases >= _MOST_PHRASES:
             return
         lesson = self._lesson(utterance, utterance.hypotheses[0].words)
         if isinstance(lesson, _Lesson) and lesson.agreement > _LEAST_AGREEMENT:
@@ -208,7 +208,8 @@ class Learner:
 
     def benefit(self, grammar: CompiledGrammar) -> Benefit | None:
         lessons, scorer = self._enrolled, self._scorer
-        if len(lessons) < 3 or scorer is None:
+        in_grammar = set(grammar.graph.words).issuperset
+        if len(lessons) < 3 or scorer is None or not all(in_grammar(x.words) for x in lessons):
             return None
         network, penalty = grammar.automaton.network(), self._engine.bundle.word_penalty
         search = Search(build_graph(network, grammar.hmm_of, penalty), NO_BEAM)

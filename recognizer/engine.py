@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from lipwise.configs.grammars import read_grammar, stock_grammars
@@ -25,7 +25,7 @@ _CACHED_GRAMMARS, _CACHED_NODES = 32, 1_500_000
 
 @dataclass(frozen=True)
 class CompiledGrammar:
-    """Immutable, and shared between streams. With a wake phrase, `opening_class` is the filler's."""
+    """Immutable, so streams share it. With a wake phrase, `opening_class` is the filler's."""
 
     automaton: Automaton
     graph: Graph
@@ -80,8 +80,10 @@ class Engine:
         compiled = self._compile(frozen, settings)
         with self._lock:
             self._compiled[key] = compiled
-            while len(self._compiled) > _CACHED_GRAMMARS or _CACHED_NODES < sum(
-                len(kept.graph.tables.node_arc) for kept in self._compiled.values()
+            while (
+                len(self._compiled) > _CACHED_GRAMMARS
+                or sum(len(kept.graph.tables.node_arc) for kept in self._compiled.values())
+                > _CACHED_NODES
             ):
                 self._compiled.popitem(last=False)
         return compiled
@@ -107,7 +109,7 @@ class Engine:
         except ValueError as error:
             raise GrammarError(f"wake phrase: {error}") from error
         overrides = parse_pronunciations(settings.pronunciations)
-        hmm_of = partial(self.bundle.units.hmm, overrides=overrides)
+        hmm_of = lru_cache(256)(partial(self.bundle.units.hmm, overrides=overrides))
         automaton, opening = Automaton(grammar), len(self.class_states) if wake else 0
         network = automaton.network().after(wake) if wake else automaton.network()
         graph = build_graph(network, hmm_of, self.bundle.word_penalty, opening)

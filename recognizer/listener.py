@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lipwise.configs.settings import RecognizerSettings
-from lipwise.frontends.media import BLOCK_FRAMES, FRAME_RATE
+from lipwise.frontends.media import BLOCK_FRAMES, BLOCK_SECONDS, FRAME_RATE
 from lipwise.models.rows import Rows
 from lipwise.models.search import NO_BEAM, Hypothesis, Search
 from lipwise.models.stored import Floats
@@ -96,7 +96,9 @@ class Listener:
             self._quiet_frames = 0 if best else self._quiet_frames + 1
             self._speech_frames += best > 0
             self._talk = 0.96 * self._talk + (best > 0)
-        too_long = len(self._steps) * BLOCK_FRAMES >= self._settings.longest_utterance * FRAME_RATE
+        too_long = (
+            len(self._steps) - _IDLE_STEPS >= self._settings.longest_utterance / BLOCK_SECONDS
+        )
         if not self._search.leader and (self._search.paused_frames or too_long):
             return self._idle(too_long)
         if too_long or self._search.is_full:
@@ -149,11 +151,11 @@ class Listener:
         whole = self.grammar.graph.network.final[search.junction]
         if not self._settings.reject and not (whole and utterance.hypotheses):
             utterance.hypotheses = self._forced(utterance, owed)
-        elif not utterance.hypotheses and not failure:
+        elif not (whole and utterance.hypotheses) and not failure:
             utterance.failure = "incomplete" if begun and not whole else "no_match"
         self._restart([])
         self._speech_frames = 0
-        if not utterance.hypotheses and (begun < len(wake) or not self._settings.reject):
+        if begun < len(wake) or not (utterance.hypotheses or self._settings.reject):
             return None
         self._has_answered = True
         return utterance

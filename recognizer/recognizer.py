@@ -101,5 +101,7 @@ class Recognizer:
         return self._decider.learner.profile()
 
     def benefit(self) -> Benefit | None:
-        """How well the lips alone read the enrolled phrases; None before there are three."""
+        """How well the lips alone read the enrolled phrases; None before there are three, or if
+        the grammar lacks their words.
+        """
         return self._decider.learner.benefit(self._grammar)

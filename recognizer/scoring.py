@@ -45,6 +45,7 @@ class _Track:
         self.stream = stream
         self.ready: list[Floats] = []
         self.width = STATUS_WIDTH + sum(stream.scorer.columns.values())
+        self.no_rows = np.zeros((0, self.width), np.float32)
         self._frames = self._given = 0
         self._status = np.zeros((stream.scorer.delay, STATUS_WIDTH), np.float32)
         self._score: Callable[[object], Floats] | None = None
@@ -156,7 +157,7 @@ class Scoring:
     def _take(self) -> list[Floats]:
         taken = []
         for index, track in enumerate(self._tracks):
-            ready, track.ready = track.ready or [np.zeros((0, track.width), np.float32)], []
+            ready, track.ready = track.ready or [track.no_rows], []
             taken.append(ready[0] if len(ready) == 1 else np.concatenate(ready))
             self._taken[index] += len(taken[-1])
         return taken

@@ -31,8 +31,6 @@ class _Upload(FileSource):
         self._check_length((container.duration or 0) / av.time_base)
         streams, most = super()._streams(container), self._limits.max_picture_pixels
         for stream in streams:
-            if stream.codec_context is None:
-                raise ServiceError("bad_media", f"the upload's {stream.type} codec is unknown")
             if isinstance(stream, av.VideoStream):
                 check_picture_size(stream.width, stream.height, most)
                 # The size can change in mid-file. Decoders count their padding too.

@@ -60,7 +60,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Result:
-    """`audio_weight` and `snr_error_db` (the mean absolute error of `snr_db`) are over the words."""
+    """`audio_weight` and `snr_error_db` (`snr_db`'s mean absolute error) are over the words."""
 
     condition: Condition
     wer: dict[str, Rate]

@@ -21,7 +21,7 @@ class Entry:
 
 
 def read_manifest(path: Path, split: str | None = None) -> list[Entry]:
-    """The rows of `split` (several may be joined by commas), or all. Paths are relative to the file."""
+    """The rows of `split` (several may be joined by commas), or all of them."""
     entries = []
     for line, row in _rows(path):
         if not row["path"]:

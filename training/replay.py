@@ -44,7 +44,7 @@ class Scored:
 
 
 def score_file(engine: Engine, path: Path, cache: Path | None = None) -> Scored:
-    """With `cache`, the video's rows are kept in that folder, by the file's and model's contents."""
+    """With `cache`, the video's rows are kept there, under the file's and the model's hash."""
     source, resample, sound = FileSource(path), Resampler(), list[Floats]()
     has_video = engine.camera is not None and "video" in source.tracks()
     stored = None

@@ -34,13 +34,15 @@ def state_priors(scenes: Scenes) -> np.ndarray:
     """Log-frequencies of the states, which turn the network's posteriors into likelihoods."""
     states = np.concatenate([scenes.draw().states for _ in tqdm(range(2000), "priors")])
     counts = np.bincount(states, minlength=STATE_COUNT) + 1
-    return np.log(counts / counts.sum()).astype(np.float32)
+    return np.asarray(np.log(counts / counts.sum()), np.float32)
 
 
 def train_audio(scenes: Scenes, taught: np.ndarray, steps: int, checkpoint: Path) -> AudioNet:
     torch.manual_seed(0)
     encoder = WhisperModel.from_pretrained("openai/whisper-tiny").encoder.eval()
-    net, imitate = from_whisper(encoder, _batch(scenes, 64)[0]), nn.Linear(WIDTH, teacher.SIZE)
+    with torch.no_grad():
+        net = from_whisper(encoder, _batch(scenes, 64)[0])
+    imitate = nn.Linear(WIDTH, teacher.SIZE)
     memory, compiled = net.memory(BATCH), torch.compile(lambda x: net(x, memory)[0])
 
     def losses() -> dict[str, Tensor]:

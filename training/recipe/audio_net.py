@@ -123,7 +123,6 @@ def _mean_by_offset(layer: Layer, x: Tensor) -> Tensor:
     return torch.stack([logits.diagonal(d, 1, 2).mean(1) for d in range(-REACH, REACH + 1)], 1)
 
 
-@torch.no_grad()
 def from_whisper(encoder: Any, features: Tensor) -> AudioNet:
     """Start from whisper-tiny, using sample `features` to make up for what is cut away."""
     net, spectra = AudioNet(), features.reshape(len(features), -1, MEL_BANDS)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from lipwise.frontends.media import BLOCK_FRAMES, Floats
+from lipwise.frontends.media import Floats
 from lipwise.models.alignment import align
 from lipwise.models.fusion import GateRule
 from lipwise.models.graph import FIRST_WORD

@@ -47,14 +47,14 @@ class LipScenes:
 
     def _timeline(self, own: list[Filmed], frames: int) -> tuple[np.ndarray, np.ndarray]:
         """Patches and states per frame: a run of speech, or words from several clips in a row."""
-        rng, patches, states = self._rng, [], []
+        rng, patches, states = self._rng, list[np.ndarray](), list[np.ndarray]()
         spliced = rng.random() < 0.3
         while sum(map(len, states)) < frames:
             clip = own[rng.integers(len(own))]
-            start, end = max(clip.words[0][1] - rng.integers(4, 40), 0), len(clip.states)
+            start, end = max(clip.words[0][1] - int(rng.integers(4, 40)), 0), len(clip.states)
             if spliced and states:
-                first = rng.integers(len(clip.words))
-                last = min(first + rng.integers(3), len(clip.words) - 1)
+                first = int(rng.integers(len(clip.words)))
+                last = min(first + int(rng.integers(3)), len(clip.words) - 1)
                 start, end = clip.words[first][1], clip.words[last][2]
             elif spliced:
                 end = clip.words[rng.integers(3)][2]

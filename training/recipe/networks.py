@@ -1,4 +1,4 @@
-"""Train the shipped scorers. Every step leaves a file in the work folder, and is skipped if it has."""
+"""Train the shipped scorers. Each step leaves a work file, and is skipped if that exists."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -136,8 +136,10 @@ class Networks:
                     mouths[clip.name],
                     clip.states[:148],
                     [
-                        (w, *span)
-                        for w, span in zip(texts[clip.name].split(), clip.words, strict=True)
+                        (w, start, end)
+                        for w, (start, end) in zip(
+                            texts[clip.name].split(), clip.words, strict=True
+                        )
                     ],
                 )
                 for clip in self._labelled("grid")

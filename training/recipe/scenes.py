@@ -89,15 +89,15 @@ class Scenes:
 
     def _piece(self, clip: Labelled, spliced: bool) -> tuple[int, int]:
         """A span of frames. Splicing cuts out a word or two, so word order cannot be memorised."""
-        rng, words = self._rng, clip.words
+        rng, words = self._rng, clip.words.tolist()
         first = int(rng.integers(len(words)))
         if spliced:
-            return words[first, 0], words[min(first + rng.integers(3), len(words) - 1), 1]
-        if len(clip.states) > FRAMES and words[first, 0] > 30:
-            start = min(words[first, 0], len(clip.states) - FRAMES // 2)
+            return words[first][0], words[min(first + int(rng.integers(3)), len(words) - 1)][1]
+        if len(clip.states) > FRAMES and words[first][0] > 30:
+            start = min(words[first][0], len(clip.states) - FRAMES // 2)
             return start, min(start + FRAMES + 50, len(clip.states))
-        end = min(words[-1, 1] + rng.integers(2, 20), len(clip.states), FRAMES + 50)
-        return max(min(words[0, 0], end - 1) - rng.integers(1, 15), 0), end
+        end = min(words[-1][1] + int(rng.integers(2, 20)), len(clip.states), FRAMES + 50)
+        return max(min(words[0][0], end - 1) - int(rng.integers(1, 15)), 0), end
 
     def _speech(self) -> tuple[Floats, np.ndarray, np.ndarray]:
         rng = self._rng
@@ -130,7 +130,7 @@ class Scenes:
     def _tilted(self, samples: Floats) -> Floats:
         """Duller or brighter. Speech and noise get their own tilts, which decide what is masked."""
         pole = np.exp(-2 * np.pi * np.exp(self._rng.uniform(5, 7)) / SAMPLE_RATE)
-        low = scipy.signal.lfilter(np.float32([1 - pole]), np.float32([1, -pole]), samples)
+        low = scipy.signal.lfilter(*np.array([[1 - pole, 0], [1, -pole]], np.float32), samples)
         tilted: Floats = samples + np.float32(np.exp(self._rng.uniform(-0.7, 1.9)) - 1) * low
         return tilted
 

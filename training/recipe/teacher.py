@@ -42,4 +42,4 @@ def teacher_features(clips: list[Labelled]) -> np.ndarray:
     variances, directions = torch.linalg.eigh(sample.T @ sample / len(sample))
     whiten = directions[:, -SIZE:] / variances[-SIZE:].sqrt()
     rows = [((window.float() - by_position) @ whiten).half() for window in windows]
-    return torch.cat(rows)[:frames].numpy()
+    return np.asarray(torch.cat(rows)[:frames])
