@@ -1,7 +1,7 @@
 """Make the synthetic sample that the page and `lipwise demo` play.
 
 A Piper voice trained on the public-domain LJ Speech says three commands of the `machine` grammar,
-and a drawn mouth opens with the loudness. A hiss sets in before the last command. Needs the `train`
+and a drawn mouth opens with the loudness. A fan's noise sets in before the last command. Needs the `train`
 extra: `python examples/make_sample.py service/page/sample.mp4`.
 """
 
@@ -13,13 +13,14 @@ import numpy as np
 import soxr
 from huggingface_hub import hf_hub_download
 from piper import PiperVoice, SynthesisConfig
+from scipy.signal import lfilter
 
 from lipwise.frontends.media import SAMPLE_RATE, TICK_RATE, Floats, Pixels
 from lipwise.training.noise import at_snr, speech_power, within_range
 
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-COMMANDS = ["Open bay three.", "Set spindle speed to forty percent.", "Stop coolant pump."]
-PAUSE_SECONDS, ROOM_SNR, HISS_SNR = 1.3, 40, 8
+COMMANDS = ["Open bay three.", "Set spindle speed to forty percent.", "Close bay four."]
+PAUSE_SECONDS, ROOM_SNR, FAN_SNR = 1.3, 40, 18
 WIDTH, HEIGHT, OVERSAMPLING = 560, 420, 2
 
 Colour, Arc = tuple[int, int, int], tuple[int, int]
@@ -40,9 +41,10 @@ def speak() -> tuple[Floats, Floats]:
         (said,) = voice.synthesize(command, steady)
         parts += [soxr.resample(said.audio_float_array, said.sample_rate, SAMPLE_RATE), pause]
     speech = np.concatenate(parts)
-    hiss, power = np.random.default_rng(0).standard_normal(len(speech), "f"), speech_power(speech)
-    noise, onset = at_snr(hiss, power, ROOM_SNR), sum(map(len, parts[:-3])) + len(pause) // 2
-    noise[onset:] = at_snr(hiss, power, HISS_SNR)[onset:]
+    white, power = np.random.default_rng(0).standard_normal(len(speech)), speech_power(speech)
+    fan = lfilter([1], [1, -0.9], white).astype(np.float32)
+    noise, onset = at_snr(fan, power, ROOM_SNR), sum(map(len, parts[:-3])) + len(pause) // 2
+    noise[onset:] = at_snr(fan, power, FAN_SNR)[onset:]
     return speech, noise
 
 

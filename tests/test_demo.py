@@ -17,7 +17,7 @@ def test_the_sample_gives_words_and_weights_with_no_devices(monkeypatch):
     assert [final["text"] for final in of_type(events, "final")] == [
         "open bay three",
         "set spindle speed to forty percent",
-        "stop coolant pump",
+        "close bay four",
     ]
     weights = of_type(events, "weights")
     assert sum(event["face"] for event in weights) > 0.9 * len(weights) > 90

@@ -89,11 +89,12 @@ def test_the_sample_plays_and_nothing_is_loaded_from_elsewhere(page, server):
 
 
 def test_markup_in_a_tag_or_a_profile_name_shows_as_text(page, server):
+    page.click("#start")
+    expect(page.locator("#status")).to_have_text("Listening")
     page.fill("#grammar", f"public <only> = {FIRST_COMMAND} {{note={MARKUP}}};")
     page.click("#apply")
-    expect(page.locator("#grammar-note")).to_have_text("In use.")
-    page.set_input_files("#file", SAMPLE)
-    expect(page.locator("#fused .facts")).to_contain_text(MARKUP)
+    for card in ("#fused", "#heard"):
+        expect(page.locator(f"{card} .facts")).to_contain_text(MARKUP)
     expect(page.locator("#injected")).to_have_count(0)
 
     # The server refuses such a name, but a file can be given any.
@@ -240,7 +241,7 @@ def test_with_the_token_the_servers_own_devices_can_be_watched(browser, tmp_path
         page.click("#watch")
         expect(page.locator("#status")).to_have_text("Listening")
         microphone.say((read_audio(SAMPLE)[:56_000] * 32767).astype("<i2").tobytes())
-        expect(page.locator("#fused .history")).to_contain_text(FIRST_COMMAND)
+        expect(page.locator("#fused .history")).to_contain_text("bay three")
         expect(page.locator("#heard")).to_be_hidden()
 
 

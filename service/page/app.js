@@ -13,7 +13,7 @@ import { Sources } from "./sources.js";
 import { clearTracking, showStage, showTracking } from "./stage.js";
 
 const SAMPLE = new URL("sample.mp4", import.meta.url);
-const SAMPLE_CAPTION = "Synthetic sample: a computer voice, and drawn lips that carry no words";
+const SAMPLE_CAPTION = "Synthetic sample: a computer voice and drawn lips";
 
 const session = new Session();
 const results = { fused: new Results($("fused")), heard: new Results($("heard")) };

@@ -1,0 +1,15 @@
+"""Photograph the page as it plays the synthetic sample: `python -m docs.figures.page`."""
+
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from tests.browser import chromium, opened
+from tests.servers import running_server
+
+VIEW = {"viewport": {"width": 1200, "height": 642}, "color_scheme": "dark"}
+
+with running_server() as server, chromium() as browser, opened(browser, server.url, **VIEW) as page:
+    page.click("#sample")
+    expect(page.locator("#fused .history .accepted")).to_have_count(3)
+    page.screenshot(path=Path(__file__).with_suffix(".png"))
