@@ -1,8 +1,8 @@
 """Make the synthetic sample that the page and `lipwise demo` play.
 
 A Piper voice trained on the public-domain LJ Speech says three commands of the `machine` grammar,
-and a drawn mouth opens with the loudness. A fan's noise sets in before the last command. Needs the `train`
-extra: `python examples/make_sample.py service/page/sample.mp4`.
+and a drawn mouth opens with the loudness. A fan's noise sets in before the last command.
+Needs the `train` extra: `python examples/make_sample.py service/page/sample.mp4`.
 """
 
 import sys
