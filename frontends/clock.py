@@ -5,8 +5,8 @@ Media time is the count of audio samples. Capture times serve only to place pict
 
 import math
 
+import av
 import numpy as np
-import soxr
 
 from lipwise.frontends.media import (
     BLOCK_SAMPLES,
@@ -21,11 +21,14 @@ _CLOCK_SMOOTHING: Seconds = 2.0
 
 
 class Resampler:
-    """Any rate and channel count to mono at `SAMPLE_RATE`."""
+    """Any rate and channel count to mono at `SAMPLE_RATE`.
+
+    FFmpeg's filter holds back 2 ms of sound at most, where soxr's holds up to 120.
+    """
 
     def __init__(self) -> None:
         self._rate = SAMPLE_RATE
-        self._stream: soxr.ResampleStream | None = None
+        self._stream: av.AudioResampler | None = None
 
     def __call__(self, chunk: AudioChunk) -> Floats:
         samples = np.asarray(chunk.samples, np.float32)
@@ -37,19 +40,22 @@ class Resampler:
             tail = self.drain()
             self._rate = chunk.sample_rate
             return np.concatenate([tail, self(chunk)])
-        if self._rate == SAMPLE_RATE:
+        if self._rate == SAMPLE_RATE or not len(samples):
             return samples
-        if self._stream is None:
-            # The higher qualities hold sound back for up to 100 ms.
-            self._stream = soxr.ResampleStream(self._rate, SAMPLE_RATE, 1, quality="LQ")
-        resampled: Floats = self._stream.resample_chunk(np.ascontiguousarray(samples))
-        return resampled
+        self._stream = self._stream or av.AudioResampler("fltp", "mono", SAMPLE_RATE)
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], "fltp", "mono")
+        frame.sample_rate = self._rate
+        return _joined(self._stream.resample(frame))
 
     def drain(self) -> Floats:
         """What the filter still holds."""
         stream, self._stream = self._stream, None
-        empty = np.zeros(0, np.float32)
-        return empty if stream is None else stream.resample_chunk(empty, last=True)
+        return _joined(stream.resample(None) if stream else [])
+
+
+def _joined(frames: list[av.AudioFrame]) -> Floats:
+    parts = [np.frombuffer(frame.planes[0], np.float32, frame.samples) for frame in frames]
+    return np.concatenate([*parts, np.zeros(0, np.float32)])
 
 
 class AudioClock:

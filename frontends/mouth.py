@@ -34,7 +34,7 @@ class Mouth:
 
     `lips` is the inner lip's width, height and area when last meshed, and `turned` how far the nose
     points sideways, in face units. `box` is the centre, width and height as fractions of the
-    picture. `person` changes when the face does.
+    picture. `person` changes when the face does. `frozen`: the camera is repeating itself.
     """
 
     patch: Pixels
@@ -42,6 +42,7 @@ class Mouth:
     turned: float
     box: tuple[float, float, float, float]
     person: int
+    frozen: bool = False
 
 
 class MouthTracker:

@@ -13,7 +13,7 @@ from lipwise.frontends.mouth import Mouth, MouthTracker
 NEAR: Seconds = 0.01
 _LONGEST_GAP: Seconds = 0.3
 _LONGEST_HOLD: Seconds = 0.1
-# A camera that repeats one picture for this long is frozen, and shows nothing.
+# A camera that repeats one picture for this long is frozen, and is no evidence.
 _FROZEN: Seconds = 0.25
 _QUEUE_BYTES, _QUEUE_FRAMES = 12 * 2**20, 1000
 _ALWAYS_QUEUED = 24
@@ -23,6 +23,7 @@ _ALWAYS_QUEUED = 24
 class _Queued:
     frame: VideoFrame
     size: int
+    frozen: bool
     tracked: bool = False
     mouth: Mouth | None = None
 
@@ -53,7 +54,7 @@ class VideoTicks:
         if sample != self._sample:
             self._sample, self._changed = sample, frame.time
         size = len(image) if isinstance(image, bytes) else image.nbytes
-        self._queue.append(_Queued(frame, size, tracked=frame.time - self._changed > _FROZEN))
+        self._queue.append(_Queued(frame, size, frozen=frame.time - self._changed > _FROZEN))
         self._bytes += size
         while len(self._queue) > (_ALWAYS_QUEUED if self._bytes > _QUEUE_BYTES else _QUEUE_FRAMES):
             self._drop_oldest()
@@ -88,7 +89,8 @@ class VideoTicks:
         if not queued.tracked:
             queued.tracked = True
             try:
-                queued.mouth = self._tracker(queued.frame)
+                mouth = self._tracker(queued.frame)
+                queued.mouth = replace(mouth, frozen=True) if mouth and queued.frozen else mouth
             except MediaError as error:
                 self.faults.append(str(error))
         return queued.mouth

@@ -16,6 +16,7 @@ SIGNS = (
     "worst_phone_deficit",
     "outside_deficit",
     "margin",
+    "words",
     "frames",
     "frames_per_state",
     "over_silence",
@@ -41,6 +42,7 @@ def signs(
         np.convolve(states, np.ones(2)).max(),
         deficit[~spoken].sum(),
         min(margin, 40.0),
+        len(aligned.spans),
         frames,
         frames / spoken[changes].sum(),
         (along - scores[:, 0]).sum() / frames,
@@ -52,12 +54,14 @@ def signs(
 
 
 class Calibration(Stored):
-    """A small network from `SIGNS` to the probability that the whole sentence is right."""
+    """A small network from `SIGNS` to two probabilities: that the whole sentence is right, and
+    that it is a match: the speech was in the grammar, and at most one word in five is misheard.
+    """
 
     hidden: Array
     hidden_bias: Array
     slopes: Array
-    bias: float
+    bias: Array
 
     def __call__(self, measured: Floats) -> Floats:
         return sigmoid(np.tanh(measured @ self.hidden + self.hidden_bias) @ self.slopes + self.bias)

@@ -7,9 +7,9 @@ from lipwise.models.rows import Rows
 from lipwise.models.stored import Floats
 
 # Per stream: its best posterior; its probability of speech; the running mean of the first during
-# speech; the running log-likelihood that it gives to what the first stream is sure of; whether a
-# mouth is visible; how much it has learned about this user; how many of the words it knows.
-STREAM_CUES = ("sure", "speech", "usually_sure", "agreement", "visible", "adapted", "familiar")
+# speech; the running log-likelihood that it gives to what the first stream is sure of; how much
+# it has learned about this user; how many of the words it knows.
+STREAM_CUES = ("sure", "speech", "usually_sure", "agreement", "adapted", "familiar")
 # After the streams' cues, in tens of dB: the SNR if someone is speaking now, and the running SNR.
 SNR_CUES = ("snr_now", "snr")
 LOWEST_SNR, HIGHEST_SNR = -20.0, 40.0
@@ -93,8 +93,5 @@ class ContextTracker:
         cues = np.zeros((*present.shape, len(STREAM_CUES)), np.float32)
         scores = np.stack([stream["scores"] for stream in rows], axis=1)
         _follow_habits(scores, self._log_priors, present, self._habits, cues)
-        cues[:, :, 5:] = known
-        for index, stream in enumerate(rows):
-            if "visible" in stream:
-                cues[:, index, 4] = stream["visible"][:, 0]
+        cues[:, :, 4:] = known
         return np.concatenate([cues.reshape(len(cues), -1), snr / 10], axis=1)

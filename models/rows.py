@@ -10,6 +10,7 @@ from lipwise.models.stored import Floats
 # Columns that every stream has, ahead of its scorer's. The last four describe a camera's view.
 STATUS_COLUMNS = {"present": 1, "person": 1, "box": 4, "brightness": 1, "turned": 1}
 STATUS_WIDTH = sum(STATUS_COLUMNS.values())
+LEAST_VISIBLE, MOST_TURNED = 0.5, 0.3
 
 
 def layout(scorer_columns: Mapping[str, int]) -> dict[str, slice]:
@@ -38,9 +39,18 @@ class Rows:
     def present(self) -> Floats:
         return self.values[:, 0]
 
+    @property
+    def usable(self) -> Floats:
+        """1 where the stream is present and, if it shows a mouth, that is in clear view."""
+        if "visible" not in self.columns:
+            return self.present
+        clear = (self["visible"] > LEAST_VISIBLE) & (np.abs(self["turned"]) < MOST_TURNED)
+        usable: Floats = self.present * clear[:, 0]
+        return usable
+
 
 def posteriors(scores: Floats, log_priors: Floats | float = 0.0) -> Floats:
-    joint = scores + np.float32(0) + log_priors
+    joint = scores + log_priors
     odds = np.exp(joint - joint.max(axis=-1, keepdims=True))
     normalised: Floats = odds / odds.sum(axis=-1, keepdims=True)
     return normalised

@@ -25,9 +25,9 @@ _STEPS_PER_OVERHEARD = 5
 _MOST_PHRASES, _LONGEST_TICKS = 24, 150
 _FULL_EXPERIENCE = 10
 _LEAD_FRAMES, _TRAIL_FRAMES = 30, 10
-# What a teacher must meet: SNR, sentence confidence, how near the sound comes to the filler model,
-# and how much better than chance the lips fit it.
-_QUIET_SNR, _SURE, _LARGEST_DEFICIT, _LEAST_AGREEMENT = 10.0, 0.25, 1.9, 0.3
+# What a teacher must meet: SNR, the final's match, how near the sound comes to the filler model,
+# and the lips' mean score along it (about 1.5 for the speaker, -3 for anybody else).
+_QUIET_SNR, _SURE, _LARGEST_DEFICIT, _LEAST_AGREEMENT = 10.0, 0.5, 1.7, -0.3
 _PRECISION = 2**11
 
 
@@ -135,8 +135,8 @@ class Learner:
             self._refitter
         )
 
-    def overhear(self, utterance: Utterance, confidence: float) -> None:
-        if self._scorer is None or confidence < _SURE or self._phrases >= _MOST_PHRASES:
+    def overhear(self, utterance: Utterance, match: float) -> None:
+        if self._scorer is None or match < _SURE or self._phrases >= _MOST_PHRASES:
             return
         lesson = self._lesson(utterance, utterance.hypotheses[0].words)
         if isinstance(lesson, _Lesson) and lesson.agreement > _LEAST_AGREEMENT:
@@ -160,7 +160,7 @@ class Learner:
         if self._scorer is None or self._engine.camera is None:
             return "no_face"
         heard, video = utterance.rows[0]["scores"], utterance.rows[self._engine.camera]
-        if not (video.present * video["visible"][:, 0] > 0.5).any():
+        if not video.usable.any():
             return "no_face"
         if (utterance.snr or 0) < _QUIET_SNR:
             return "too_noisy"
@@ -172,7 +172,7 @@ class Learner:
             heard.max(axis=1) - heard[frames, aligned.classes]
         ).sum() > _LARGEST_DEFICIT * spoken.sum():
             return "no_match"
-        if (video.present * (video["visible"][:, 0] > 0.5))[spoken].mean() < 0.9:
+        if video.usable[spoken].mean() < 0.9:
             return "no_face"
         starts, features = _ticks(video)
         first, last = aligned.spans[0][0] - _LEAD_FRAMES, aligned.spans[-1][1] + _TRAIL_FRAMES

@@ -99,13 +99,13 @@ class Decider:
         engine, camera = self._engine, self._engine.camera
         if camera is not None and utterance.snr is not None:
             audio, video = utterance.rows[0], utterance.rows[camera]
-            if video.present.mean() > 0.5:
+            if video.usable.mean() > 0.5:
                 heard = posteriors(audio["scores"], engine.log_priors[0])
-                self._synchroniser.observe(heard, video["scores"] * video.present[:, None])
+                self._synchroniser.observe(heard, video["scores"] * video.usable[:, None])
         if self.prompt is not None:
             return [self.learner.enrol(utterance, self.prompt)]
         if self._settings.learn and verdict.alignment is not None:
-            self.learner.overhear(utterance, verdict.final.confidence)
+            self.learner.overhear(utterance, verdict.final.match)
         return [verdict.final]
 
     def judge(self, utterance: Utterance, now: Seconds) -> Verdict:

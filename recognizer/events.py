@@ -36,10 +36,11 @@ class Alternative:
 class Final:
     """The end of an utterance.
 
-    `confidence` is the probability that the best sentence is wholly right. `alternatives` lists the
-    best sentences, that one first. When `rejected`, `text`, `words` and `slots` are empty and
-    `reason` says why. `phrase` is the matching entry of a phrase list, as it was written. `time` is
-    how much media had come when this was decided.
+    `confidence` is the probability that the best sentence is wholly right. `match`, which decides
+    rejection, is the probability that the speech was in the grammar and at most one word in five is
+    misheard. `alternatives` lists the best sentences, that one first. When `rejected`, `text`,
+    `words` and `slots` are empty and `reason` says why. `phrase` is the entry of a phrase list, as
+    it was written. `time` is how much media had come when this was decided.
     """
 
     text: str
@@ -51,6 +52,7 @@ class Final:
     slots: dict[str, str] = field(default_factory=dict)
     phrase: str | None = None
     reason: Reason | None = None
+    match: float = 0.0
     type: Literal["final"] = "final"
 
 

@@ -220,7 +220,8 @@ class Scoring:
                 strict=True,
             ):
                 if mouth is not None:
-                    rows[:, :6], rows[:, 7] = (bool(mouths), mouth.person, *mouth.box), mouth.turned
+                    live = bool(mouths) and not mouth.frozen
+                    rows[:, :6], rows[:, 7] = (live, mouth.person, *mouth.box), mouth.turned
         seen = [mouth for mouth in mouths if mouth is not None]
         for track in self._video:
             if seen:

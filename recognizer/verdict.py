@@ -10,6 +10,7 @@ from lipwise.frontends.media import FRAME_RATE, Seconds
 from lipwise.models.alignment import Alignment, align
 from lipwise.models.confidence import signs
 from lipwise.models.rows import posteriors
+from lipwise.models.search import Hypothesis
 from lipwise.models.stored import Floats
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.events import Alternative, Final, Reason, Word
@@ -18,6 +19,7 @@ from lipwise.recognizer.listener import Utterance, with_filler
 # Frames are not independent, so raw score differences overstate the odds between sentences.
 _RIVAL_SCALE = 0.25
 _LONE_MARGIN = 100.0
+_SMALL_WORDS = {"an", "and", "my", "please", "the", "to"}
 _STILL_SHARE, _STILL_REACH = 0.2, 8
 _AUDIBLE_SNR, _LEAST_VOICE = 10.0, 0.15
 
@@ -33,7 +35,7 @@ def judge(
     utterance: Utterance, engine: Engine, settings: RecognizerSettings, end: Seconds, now: Seconds
 ) -> Verdict:
     """`end` is the media time of the utterance's last frame's end."""
-    grammar, rivals, fused = utterance.grammar, utterance.hypotheses, utterance.fused
+    grammar, rivals, fused = utterance.grammar, _distinct(utterance), utterance.fused
     scores = with_filler(fused, grammar)
     aligned = (
         align(rivals[0].words, scores, grammar.hmm_of, grammar.opening_class) if rivals else None
@@ -54,7 +56,8 @@ def judge(
     )
     shares = posteriors(np.array([rival.score for rival in rivals], np.float32) * _RIVAL_SCALE)
     calibration = engine.bundle.calibration
-    confidence = float(calibration(measured) if calibration else shares[0])
+    confidence, match = (calibration(measured) if calibration else shares[[0, 0]]).tolist()
+    match = round(max(match, confidence), 4)
     chances = [
         confidence,
         *np.minimum(shares[1:] / shares[0] * confidence, 1 - confidence).tolist(),
@@ -63,10 +66,10 @@ def judge(
         Alternative(" ".join(rival.words[lead:]), round(chance, 4))
         for rival, chance in zip(rivals, chances, strict=True)
     ]
-    final = Final("", True, round(confidence, 4), now, alternatives=alternatives)
+    final = Final("", True, round(confidence, 4), now, alternatives=alternatives, match=match)
     if settings.reject:
         reason = utterance.failure or _speaker_doubt(utterance, aligned, engine)
-        if reason or confidence < 1 - settings.sensitivity:
+        if reason or match < 1 - settings.sensitivity:
             return Verdict(replace(final, reason=reason or "no_match"), aligned, measured)
     support = _word_support([rival.words for rival in rivals], chances)
     start = end - len(fused) / FRAME_RATE
@@ -84,6 +87,24 @@ def judge(
         phrase=meaning.phrase,
     )
     return Verdict(accepted, aligned, measured)
+
+
+def _distinct(utterance: Utterance) -> list[Hypothesis]:
+    """The best sentence, and its rivals except those that only say the same in another way."""
+    if not utterance.hypotheses:
+        return []
+    (best, *others), grammar = utterance.hypotheses, utterance.grammar
+
+    def same(other: Hypothesis) -> bool:
+        if len(other.words) == len(best.words):
+            return False
+        ours, theirs = (
+            grammar.automaton.meaning(h.words[len(grammar.wake) :]) for h in (best, other)
+        )
+        weighty = [[word for word in h.words if word not in _SMALL_WORDS] for h in (best, other)]
+        return ours == theirs and (ours.phrase is not None or weighty[0] == weighty[1])
+
+    return [best, *(other for other in others if not same(other))]
 
 
 def _word_support(sentences: list[list[str]], chances: list[float]) -> list[float]:
@@ -109,9 +130,7 @@ def _speaker_doubt(utterance: Utterance, aligned: Alignment, engine: Engine) -> 
     )
     if utterance.snr > _AUDIBLE_SNR and voice[spoken].mean() < _LEAST_VOICE:
         return "no_voice"
-    clear = video.present * (np.abs(video["turned"][:, 0]) < 0.3)
-    if "visible" in video:
-        clear = clear * (video["visible"][:, 0] > 0.5)
+    clear = video.usable
     # The reach forgives an offset between the streams that has not been corrected yet.
     near = np.convolve(spoken, np.ones(2 * _STILL_REACH + 1))[_STILL_REACH:-_STILL_REACH] > 0
     if clear[spoken].mean() > 0.9 and (motion * clear)[near].sum() < _STILL_SHARE * spoken.sum():

@@ -9,12 +9,12 @@ from lipwise.models.context import ContextTracker, SnrTracker
 from lipwise.models.fusion import Cues, GateRule, fuse, share_out
 from lipwise.models.network import NetworkScorer
 from lipwise.models.reliability import ReliabilityTracker
-from lipwise.models.rows import Rows
+from lipwise.models.rows import MOST_TURNED, Rows
 from lipwise.models.stored import Floats
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.events import Box, Hint, Weights
 
-_DARK, _TURNED = 35.0, 0.3
+_DARK = 35.0
 
 
 @dataclass(slots=True)
@@ -61,7 +61,7 @@ class Weigher:
             self._context.forget(self._camera)
 
     def __call__(self, rows: list[Rows], adapted: float) -> Step:
-        present = np.array([stream.present for stream in rows]).T
+        present = np.array([stream.usable for stream in rows]).T
         scores = [stream["scores"] for stream in rows]
         snr = self._snr(rows[0]) if self._snr is not None and present[0, 0] else None
         cues = Cues(rows, self._reliability(scores, present), None)
@@ -103,7 +103,7 @@ def _view(rows: Rows) -> tuple[Box | None, Hint | None]:
     box = Box(*(round(number, 4) for number in rows["box"][-1].tolist()))
     if brightness < _DARK:
         return box, "too_dark"
-    if abs(rows["turned"][-1, 0]) > _TURNED:
+    if abs(rows["turned"][-1, 0]) > MOST_TURNED:
         return box, "turned"
-    covered = "visible" in rows and rows.present[-1] and rows["visible"][-1, 0] < 0.3
+    covered = rows.present.all() and not rows.usable.any()
     return box, "covered" if covered else None

@@ -241,7 +241,7 @@ def test_with_the_token_the_servers_own_devices_can_be_watched(browser, tmp_path
         page.click("#watch")
         expect(page.locator("#status")).to_have_text("Listening")
         microphone.say((read_audio(SAMPLE)[:56_000] * 32767).astype("<i2").tobytes())
-        expect(page.locator("#fused .history")).to_contain_text("bay three")
+        expect(page.locator("#fused .history")).to_contain_text("open bay three")
         expect(page.locator("#heard")).to_be_hidden()
 
 

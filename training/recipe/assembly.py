@@ -25,7 +25,7 @@ from lipwise.training.recipe.tuning_noise import tuning_noises
 from lipwise.training.replay import score_file
 from lipwise.training.sigmoid_fit import LabelledFrames, fit_genetic
 
-BEAM, WORD_PENALTY = 60.0, 4.0
+BEAM, WORD_PENALTY = 60.0, 6.0
 INPUTS = ["R", "R", "L", "L", *STREAM_CUES, *STREAM_CUES, *SNR_CUES]
 ABLATIONS = {
     "nothing": (),

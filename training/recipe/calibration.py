@@ -1,6 +1,7 @@
 """Fit the confidence: the chance that a sentence is right, from its signs, on `valid` speech."""
 
 import random
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import soxr
 from sklearn.neural_network import MLPClassifier
 
+from lipwise.configs.grammars import stock_grammars
 from lipwise.frontends.files import read_audio
 from lipwise.frontends.media import FRAME_SAMPLES, SAMPLE_RATE, AudioChunk, Floats, Seconds
 from lipwise.models.alignment import align
@@ -22,6 +24,7 @@ from lipwise.recognizer.verdict import Verdict
 from lipwise.training.manifest import read_manifest
 from lipwise.training.noise import excerpt, mix
 from lipwise.training.replay import score
+from lipwise.training.statistics import word_errors
 
 _COMMANDS = (
     "yes no up down left right on off stop go zero one two three four five six seven eight nine"
@@ -33,6 +36,7 @@ class Example:
     kind: str
     signs: Floats
     right: bool
+    match: bool
 
 
 class _Recorder(Decider):
@@ -65,7 +69,11 @@ def examples(
             heard = verdict.final.alternatives[0].text
             # A string of digits may rightly be split at its pauses.
             right = heard == text or (kind == "digits" and f" {heard} " in f" {text} ")
-            yield Example(kind, verdict.signs, right)
+            near = (
+                kind in ("sentence", "digits")
+                and word_errors(text, heard) <= len(text.split()) // 5
+            )
+            yield Example(kind, verdict.signs, right, right or near)
 
 
 class AudioExamples:
@@ -113,6 +121,11 @@ class AudioExamples:
                     rows = self._rows(samples, clean)
                     yield from self._judged(kind, [own], rows, text)
                     yield from self._judged("talk", ["commands", "machine"], rows, text)
+                    if own == "grid" and clean:
+                        # A near miss: the grammar lacks the verb, the colour or the last word.
+                        word = self._random.choice([text.split()[at] for at in (0, 1, 5)])
+                        lacking = re.sub(rf"\b{word}\b", "<VOID>", stock_grammars()[own])
+                        yield from self._judged("near miss", [lacking], rows, text)
 
     def _talk(self) -> Iterator[Example]:
         for _, samples in self._valid("librispeech"):
@@ -151,16 +164,18 @@ class AudioExamples:
 
 
 def fit_calibration(found: Sequence[Example]) -> Calibration:
-    # Talk and noise go on for hours where commands take seconds, so they count several times.
-    repeated = [e for e in found for _ in range(4 if e.kind in ("talk", "noise") else 1)]
+    # Talk and noise go on for hours where commands take seconds, and near misses are few but costly.
+    repeated = [
+        e for e in found for _ in range(4 if e.kind in ("talk", "noise", "near miss") else 1)
+    ]
     signs = np.stack([example.signs for example in repeated]).astype(np.float64)
     mean, spread = signs.mean(axis=0), signs.std(axis=0) + 1e-3
-    net = MLPClassifier((10,), "tanh", solver="lbfgs", alpha=6.0, max_iter=600, random_state=0)
-    net.fit((signs - mean) / spread, [example.right for example in repeated])
+    net = MLPClassifier((12,), "tanh", solver="lbfgs", alpha=6.0, max_iter=600, random_state=0)
+    net.fit((signs - mean) / spread, [(e.right, e.match) for e in repeated])
     hidden = net.coefs_[0] / spread[:, None]
     return Calibration(
         hidden=hidden,
         hidden_bias=net.intercepts_[0] - mean @ hidden,
-        slopes=net.coefs_[1][:, 0],
-        bias=net.intercepts_[1].item(),
+        slopes=net.coefs_[1],
+        bias=net.intercepts_[1],
     )

@@ -89,7 +89,7 @@ def trials(group: Group, noises: list[Floats], rng: np.random.Generator) -> Iter
             Rows(values.copy(), columns)
             for values, columns in zip(rows, engine.layouts, strict=True)
         ]
-        if len(streams[1]) < FRAMES or not streams[1].present.all():
+        if len(streams[1]) < FRAMES or streams[1].usable.mean() < 0.95:
             continue
         learner.adapt(streams[1])
         inputs = GateRule.inputs(weigher(streams, learner.experience).cues)

@@ -11,6 +11,7 @@ from torch.nn import functional
 from lipwise.frontends.lips import CROP_HEIGHT, CROP_WIDTH
 from lipwise.frontends.media import TICK_FRAMES
 from lipwise.frontends.mouth import PATCH_HEIGHT, PATCH_WIDTH
+from lipwise.models.phones import SILENCE
 
 TICKS = 48
 
@@ -45,12 +46,31 @@ class LipScenes:
     def _clips(self, odds: np.ndarray | None) -> list[Filmed]:
         return list(self._by_speaker.values())[self._rng.choice(len(self._odds), p=odds)]
 
+    def _rest(self, clip: Filmed) -> np.ndarray:
+        """A face that is not speaking, for longer than GRID shows one: its pauses, to and fro."""
+        rng, ticks = self._rng, self._small[clip.name]
+        before, after = (
+            ticks[: max(clip.words[0][1] // 2 - 3, 2)],
+            ticks[clip.words[-1][2] // 2 + 3 :],
+        )
+        pause = before if rng.random() < 0.6 or len(after) < 2 else after
+        reach = int(rng.integers(1, min(len(pause), 12)))
+        travelled = np.arange(rng.integers(40, 110)) * rng.uniform(0.1, 0.6)
+        places = np.abs(travelled % (2 * reach) - reach).round().astype(int)
+        rest: np.ndarray = pause[rng.integers(len(pause) - reach) + places]
+        return rest
+
     def _timeline(self, own: list[Filmed], frames: int) -> tuple[np.ndarray, np.ndarray]:
         """Patches and states per frame: a run of speech, or words from several clips in a row."""
         rng, patches, states = self._rng, list[np.ndarray](), list[np.ndarray]()
         spliced = rng.random() < 0.3
         while sum(map(len, states)) < frames:
             clip = own[rng.integers(len(own))]
+            if rng.random() < (0.04 if states else 0.2):
+                rest = self._rest(clip)
+                patches.append(np.stack([rest, rest]))
+                states.append(np.full(len(rest), SILENCE))
+                continue
             start, end = max(clip.words[0][1] - int(rng.integers(4, 40)), 0), len(clip.states)
             if spliced and states:
                 first = int(rng.integers(len(clip.words)))

@@ -29,8 +29,10 @@ from lipwise.training.recipe.scenes import SHARES, Scenes
 from lipwise.training.recipe.synthesis import synthesize
 from lipwise.training.recipe.teacher import teacher_features
 
-AUDIO_STEPS = 15_000
+AUDIO_STEPS = 16_000
 _CLIP_TICKS = 75
+# Chosen on `valid`. Dividing by the full priors favours rare phones, and hears speech in babble.
+_AUDIO_PRIOR_SCALE, _SILENCE_PRIOR_LEAD, _LIP_PRIOR_SCALE = 0.7, 1.2, 0.8
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,14 @@ class Fold:
     words: str = ""
 
 
-SHIPPED_LIPS = Fold("final", 6000)
+SHIPPED_LIPS = Fold("final", 7500)
 FACE_FOLDS = (
-    Fold("a", 2500, ("s02", "s10", "s16", "s20", "s22", "s23", "s25")),
-    Fold("b", 2500, ("s03", "s05", "s27", "s29", "s32", "s33", "s34")),
+    Fold("a", 3200, ("s02", "s10", "s16", "s20", "s22", "s23", "s25")),
+    Fold("b", 3200, ("s03", "s05", "s27", "s29", "s32", "s33", "s34")),
 )
 NEW_WORDS = Fold(
     "words",
-    1500,
+    2200,
     ("s02", "s05", "s23", "s29", "s33"),
     "lay set green white by in b d f h j l n p r t v y one three five seven nine now soon",
 )
@@ -110,6 +112,10 @@ class Networks:
 
         graph = self._made("audio.onnx", train).read_bytes()
         priors = np.load(self.work / "priors.npy")
+        usual = priors[1:].mean()
+        priors = np.r_[
+            usual + _SILENCE_PRIOR_LEAD, usual + _AUDIO_PRIOR_SCALE * (priors[1:] - usual)
+        ]
         return NetworkScorer(graph=graph, delay=audio_net.DELAY, log_priors=priors)
 
     def _mouths(self, draft: Path) -> None:
@@ -158,5 +164,5 @@ class Networks:
             draft.write_bytes(export(net, block, lip_net.OUTPUTS))
 
         graph = self._made(f"{name}.onnx", train).read_bytes()
-        priors = np.load(self.work / f"{name}.npy")
+        priors = _LIP_PRIOR_SCALE * np.load(self.work / f"{name}.npy")
         return NetworkScorer(graph=graph, delay=lip_net.DELAY, log_priors=priors)

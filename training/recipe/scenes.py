@@ -123,7 +123,7 @@ class Scenes:
             at = span.stop + (int(rng.integers(70)) if rng.random() < 0.45 - 0.2 * spliced else 0)
             others = self._by_speaker[clip.speaker]
             clip = others[rng.integers(len(others))]
-        samples = soxr.resample(samples, SAMPLE_RATE * speed, SAMPLE_RATE, "LQ")[:SAMPLES]
+        samples = soxr.resample(samples, SAMPLE_RATE * speed, SAMPLE_RATE, "MQ")[:SAMPLES]
         source = ((np.arange(FRAMES) + 0.5) * speed).astype(int)
         return samples, states[source], rows[source]
 
@@ -190,6 +190,11 @@ class Scenes:
         if rng.random() < 0.15:
             cutoff = rng.choice([3500, 3800, 3800, 5400])
             response *= 10 ** np.interp(BIN_HERTZ, [cutoff, cutoff + 250], [0, -rng.uniform(5, 9)])
+        elif rng.random() < 0.35:
+            # Resamplers, codecs and microphones each give up somewhere near the top of the band.
+            response *= 10 ** np.interp(
+                BIN_HERTZ, [rng.uniform(5800, 7700), 8000], [0, -rng.uniform(1, 7)]
+            )
         spectra = np.square(np.abs(scipy.fft.rfft(windows[::HOP] * HANN))) * response
         mel = compress(spectra @ self._filters[rng.integers(len(self._filters))])
         if rng.random() < 0.15:

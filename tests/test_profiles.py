@@ -1,0 +1,126 @@
+import json
+import signal
+import stat
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy.special import log_softmax
+
+from lipwise.frontends.files import FileSource
+from lipwise.models import bundle, profile
+from lipwise.models.bundle import Bundle
+from lipwise.models.lip_layers import NAMES, REFITTED, LipLayers, log_posteriors
+from lipwise.models.phones import PHONE_STATES
+from lipwise.models.profile import Profile, ProfileFolder
+from lipwise.models.stored import ModelError
+from lipwise.recognizer.engine import default_engine
+from lipwise.recognizer.recognizer import Recognizer
+from tests.corpus import ROOT
+from tests.test_recognizer import SAMPLE
+
+
+def lips():
+    return default_engine().bundle.streams[1].scorer
+
+
+def test_the_numpy_layers_give_the_networks_scores():
+    score, layers = lips().start(), LipLayers(lips().layers)
+    memory, rng = layers.memory(), np.random.default_rng(0)
+    for _ in range(10):
+        rows = score(rng.normal(120, 30, (2, 24, 32)).astype(np.float32))
+        logits, _ = layers.forward(rows[:, 81:].reshape(2, -1), memory)
+        # The network's matrices are rounded to seven bits.
+        assert np.abs(log_posteriors(logits) - lips().log_priors - rows[:, :79]).mean() < 0.15
+
+
+@pytest.mark.parametrize("name", REFITTED)
+def test_gradients_equal_finite_differences(name):
+    rng = np.random.default_rng(1)
+    shapes = dict(zip(NAMES, [(7, 4), (13, 4), (13, 4), (13, 4), (5, 158)], strict=True))
+    weights = {key: rng.normal(0, 0.4, shape) for key, shape in shapes.items()}
+    features, states = rng.normal(size=(9, 6)), rng.integers(79, size=18)
+    direction = rng.normal(size=shapes[name])
+
+    def loss(step):
+        layers = LipLayers(weights | {name: weights[name] + step * direction})
+        logits, _ = layers.forward(features, layers.memory())
+        return -log_softmax(logits, axis=1)[np.arange(18), states].sum()
+
+    slope = (LipLayers(weights).gradients(features, states)[name] * direction).sum()
+    assert slope == pytest.approx((loss(1e-6) - loss(-1e-6)) / 2e-6, rel=1e-4)
+
+
+def test_a_phone_that_the_lips_never_saw_scores_with_its_viseme():
+    logits = np.full((1, 79), -30, np.float32)
+    logits[0, PHONE_STATES["JH"][0]] = 0
+    scores = log_posteriors(logits)[0] - lips().log_priors
+    assert scores[PHONE_STATES["ZH"][0]] > 2 > 0 > scores[PHONE_STATES["M"][0]]
+
+
+def test_a_profile_is_private_and_opens_whole(tmp_path):
+    path, arrays = tmp_path / "new" / "me", {"project": np.float16([[1, 2]])}
+    Profile("abc", 3, arrays).save(path)
+    opened = Profile.load(path)
+    assert (opened.network, opened.phrases, opened.arrays["project"].tolist()) == (
+        "abc",
+        3,
+        [[1, 2]],
+    )
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert list(path.parent.iterdir()) == [path]
+    with pytest.raises(ModelError, match="another model"):
+        Recognizer(profile=opened)
+
+
+def test_a_profile_of_format_1_works_with_the_shipped_model():
+    """New lip weights must bring a migration for profiles; see docs/formats.md."""
+    stored = Profile.load(ROOT / "tests" / "data" / "format-1.profile")
+    plain, adapted = (list(Recognizer(profile=p).run(FileSource(SAMPLE))) for p in (None, stored))
+    assert [e.dispersion for e in plain if e.type == "weights"] != [
+        e.dispersion for e in adapted if e.type == "weights"
+    ]
+
+
+def test_being_killed_while_saving_leaves_the_old_profile_whole(tmp_path):
+    path = tmp_path / "me.profile"
+    Profile("old", 1, {}).save(path)
+    script = (
+        "import os, pathlib, sys; from lipwise.models.profile import Profile;"
+        "os.fsync = lambda _: os.kill(os.getpid(), 9);"
+        "Profile('new', 2, {}).save(pathlib.Path(sys.argv[1]))"
+    )
+    assert subprocess.run([sys.executable, "-P", "-c", script, path]).returncode == -signal.SIGKILL
+    assert Profile.load(path).network == "old"
+    assert ProfileFolder(tmp_path).names() == ["me"]
+
+
+@pytest.mark.parametrize(
+    "name", ["../up", "/etc/x", "a/b", "a\\b", "", ".", "x\n", "<b>", "x" * 65]
+)
+def test_a_name_cannot_leave_the_folder(tmp_path, name):
+    with pytest.raises(ModelError):
+        ProfileFolder(tmp_path).path(name)
+
+
+def test_damaged_and_newer_files_are_refused_in_one_line(tmp_path, monkeypatch):
+    for content in (b"", b"PK\x03\x04 broken", b"just text"):
+        (tmp_path / "bad").write_bytes(content)
+        with pytest.raises(ModelError, match="not a profile"):
+            Profile.load(tmp_path / "bad")
+    with pytest.raises(ModelError, match="not a model bundle"):
+        Bundle.load(tmp_path)
+    Profile("abc", 1, {}).save(tmp_path / "newer")
+    monkeypatch.setattr(profile, "FORMAT_VERSION", 0)
+    monkeypatch.setattr(bundle, "FORMAT_VERSION", 0)
+    for load in (lambda: Profile.load(tmp_path / "newer"), Bundle.load):
+        with pytest.raises(ModelError, match="newer Lipwise"):
+            load()
+
+
+def test_a_bundle_is_saved_as_it_was_loaded(tmp_path):
+    default_engine().bundle.save(tmp_path)
+    assert json.loads((tmp_path / "bundle.json").read_text())["format_version"] == 1
+    for file in bundle.SHIPPED.iterdir():
+        assert (tmp_path / file.name).read_bytes() == file.read_bytes()
