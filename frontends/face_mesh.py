@@ -90,15 +90,13 @@ def detect_faces(picture: Pixels, view: Region) -> list[Region]:
     return found
 
 
-def mesh(picture: Pixels, region: Region) -> Points | None:
-    """The 468 landmarks of the face in `region`, or None if there is no face."""
+def mesh(picture: Pixels, region: Region) -> tuple[float, Points]:
+    """The log-odds that `region` holds a face, and that face's 468 landmarks."""
     patch = region.cut(picture, _MESH_SIDE, _MESH_SIDE, _MESH_SIDE)
     presence, coordinates = _networks.run("face_landmark", patch, 0, ["conv2d_31", "conv2d_21"])
-    if presence.item() < 0:
-        return None
     x, y, _ = coordinates.reshape(-1, 3).T.astype(float) / _MESH_SIDE - 0.5
     points: Points = region.centre + region.axis * (x + 1j * y)
-    return points
+    return presence.item(), points
 
 
 def region_around(points: Points) -> Region:

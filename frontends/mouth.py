@@ -26,6 +26,7 @@ _SEARCHES = ((1, 1), (2, 1), (1, 1j), (1, 1), (1, -1j), (1, -1))
 _SMALLEST_UNIT_PIXELS = 48
 _SAME_FACE_CORRELATION = 0.72
 _CHANCES_TO_MATCH = 3
+_PLAINLY_A_FACE = 14.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,37 +130,40 @@ class MouthTracker:
 
     def _mesh(self, picture: Pixels, pose: Region) -> None:
         region = Region(pose.centre + self._face.centre * pose.axis, self._face.axis * pose.axis)
-        points = face_mesh.mesh(picture, region)
-        if points is not None:
-            moved = face_mesh.region_around(points)
-            # A face that has jumped was meshed off-centre, and so inexactly.
-            if (
-                abs(moved.centre - region.centre) + abs(moved.axis - region.axis)
-                > abs(pose.axis) / 4
-            ):
-                points = face_mesh.mesh(picture, moved)
-        if points is None:
-            self._pose = None
-        else:
+        presence, points = face_mesh.mesh(picture, region)
+        moved = face_mesh.region_around(points)
+        # A face that has jumped was meshed off-centre, and so inexactly.
+        jump = abs(moved.centre - region.centre) + abs(moved.axis - region.axis)
+        if presence > 0 and jump > abs(pose.axis) / 4:
+            presence, points = face_mesh.mesh(picture, moved)
+        if presence > 0:
             self._settle(picture, points)
+        else:
+            self._pose = None
 
     def _search(self, picture: Pixels) -> None:
         height, width = picture.shape
         zoom, turn = _SEARCHES[self._searches % len(_SEARCHES)]
         self._searches += 1
         view = Region(complex(width, height) / 2, turn * max(width, height) / zoom)
+        found = self._find(picture, view)
+        # A face upside down passes for a poor upright one.
+        if 0 < found[0] < _PLAINLY_A_FACE:
+            turned = self._find(picture, Region(view.centre, -view.axis))
+            found = max(found, turned, key=lambda face: face[0])
+        if found[0] > 0:
+            self._searches = 0
+            self._settle(picture, found[1])
+
+    def _find(self, picture: Pixels, view: Region) -> tuple[float, Points]:
+        """Mesh the largest face, unless one is where ours just was."""
         faces = face_mesh.detect_faces(picture, view)
         if not faces:
-            return
-        # Prefer the largest face, unless one is where ours just was.
-        last = self._last_seen * width if self._last_seen is not None else None
+            return -np.inf, np.zeros(0, complex)
+        last = self._last_seen * picture.shape[1] if self._last_seen is not None else None
         near = [f for f in faces if last is not None and abs(f.centre - last) < abs(f.axis) / 2]
-        points = face_mesh.mesh(picture, max(near or faces, key=lambda face: abs(face.axis)))
-        if points is not None:
-            points = face_mesh.mesh(picture, face_mesh.region_around(points))
-        if points is not None:
-            self._searches = 0
-            self._settle(picture, points)
+        rough = face_mesh.mesh(picture, max(near or faces, key=lambda face: abs(face.axis)))
+        return face_mesh.mesh(picture, face_mesh.region_around(rough[1])) if rough[0] > 0 else rough
 
     def _settle(self, picture: Pixels, points: Points) -> None:
         """Move the pose toward where the landmarks put it."""

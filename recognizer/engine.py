@@ -1,5 +1,6 @@
 """What all streams share: the model, and the grammars compiled for it."""
 
+import re
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -117,7 +118,8 @@ class Engine:
 
 
 def _source(text: str) -> str | list[str]:
-    return text if looks_like_jsgf(text) else text.split("\n")
+    """A file's text as `compile` takes it. Comments become empty lines, so line numbers hold."""
+    return text if looks_like_jsgf(text) else re.sub(r"(?m)^[ \t]*#(?!\d).*", "", text).split("\n")
 
 
 @cache

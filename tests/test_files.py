@@ -104,7 +104,7 @@ def test_text_files_in_any_usual_encoding(tmp_path, encoding, line_end):
 
     engine = default_engine()
     for text in (
-        "Open the café\n\n  stop \n",
+        "# Doors\nOpen the café\n\n  stop \n",
         "#JSGF V1.0;\n// é\npublic <a> = Open the café | stop;\n",
     ):
         assert engine.compile_file(saved("g", text)).graph.words[2:] == [

@@ -164,7 +164,7 @@ class AudioExamples:
 
 
 def fit_calibration(found: Sequence[Example]) -> Calibration:
-    # Talk and noise go on for hours where commands take seconds, and near misses are few but costly.
+    # Talk and noise last hours where commands take seconds; near misses are few but costly.
     repeated = [
         e for e in found for _ in range(4 if e.kind in ("talk", "noise", "near miss") else 1)
     ]
