@@ -42,7 +42,7 @@ class Resampler:
             return np.concatenate([tail, self(chunk)])
         if self._rate == SAMPLE_RATE or not len(samples):
             return samples
-        self._stream = self._stream or av.AudioResampler("fltp", "mono", SAMPLE_RATE)
+        self._stream = self._stream or av.AudioResampler("fltp", "mono", SAMPLE_RATE, threads=1)
         frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], "fltp", "mono")
         frame.sample_rate = self._rate
         return _joined(self._stream.resample(frame))

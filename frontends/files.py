@@ -68,7 +68,7 @@ class FileSource:
         streams = self._streams(container)
         for stream in streams:
             stream.codec_context.thread_count = 1
-        to_float = av.AudioResampler(format="fltp")
+        to_float = av.AudioResampler(format="fltp", threads=1)
         to_pixels = av.video.reformatter.VideoReformatter()
         audio_time = None
         for packet in container.demux(streams) if streams else ():

@@ -26,8 +26,9 @@ _MOST_PHRASES, _LONGEST_TICKS = 24, 150
 _FULL_EXPERIENCE = 10
 _LEAD_FRAMES, _TRAIL_FRAMES = 30, 10
 # What a teacher must meet: SNR, the final's match, how near the sound comes to the filler model,
-# and the lips' mean score along it (about 1.5 for the speaker, -3 for anybody else).
-_QUIET_SNR, _SURE, _LARGEST_DEFICIT, _LEAST_AGREEMENT = 10.0, 0.5, 1.7, -0.3
+# and how much better the lips fit it in time than out of time (the speaker's: by 2 to 6).
+_QUIET_SNR, _SURE, _LARGEST_DEFICIT, _LEAST_AGREEMENT = 10.0, 0.5, 1.7, 2.2
+_WRONG_SHIFTS = (-20, -14, -8, 8, 14, 20)
 _PRECISION = 2**11
 
 
@@ -178,7 +179,11 @@ class Learner:
         first, last = aligned.spans[0][0] - _LEAD_FRAMES, aligned.spans[-1][1] + _TRAIL_FRAMES
         kept = np.flatnonzero((first <= starts) & (starts < last))[:_LONGEST_TICKS]
         states = aligned.classes[starts[kept, None] + (0, 1)].ravel()
-        agreement = float(video["scores"][frames, aligned.classes][spoken].mean())
+        fits = [
+            video["scores"][(frames + shift) % len(frames), aligned.classes][spoken].mean()
+            for shift in (0, *_WRONG_SHIFTS)
+        ]
+        agreement = float(fits[0] - np.mean(fits[1:]))
         return _Lesson(words, features[kept].astype(np.float16), states, agreement)
 
     def _fit(self, lessons: list[_Lesson]) -> LipLayers:

@@ -14,6 +14,8 @@ from lipwise.recognizer.synchrony import Synchroniser
 from lipwise.recognizer.verdict import Verdict, judge
 from lipwise.recognizer.weighing import Weigher
 
+_LIKELY_A_COMMAND = 0.2
+
 
 class Decider:
     def __init__(
@@ -96,6 +98,8 @@ class Decider:
 
     def _conclude(self, utterance: Utterance, now: Seconds) -> list[Event]:
         verdict = self.judge(utterance, round(now, 3))
+        if verdict.final.match > _LIKELY_A_COMMAND:
+            self._listener.forget_talk()
         engine, camera = self._engine, self._engine.camera
         if camera is not None and utterance.snr is not None:
             audio, video = utterance.rows[0], utterance.rows[camera]

@@ -17,8 +17,12 @@ from lipwise.recognizer.weighing import Step
 # While nothing is said, the search starts again from the last second, which bounds its memory.
 _IDLE_STEPS, _KEPT_STEPS = 3 * FRAME_RATE // BLOCK_FRAMES, FRAME_RATE // BLOCK_FRAMES
 _LEAST_SPEECH_FRAMES = 12
+# A word that follows other talk by less than this is likely a part of it.
+_TALK_GAP_FRAMES = 35
 # Before a wake phrase anything may be said, at this cost per frame.
 _FILLER_COST = 1.2
+# A whole sentence further than this behind the best path was only made up to finish it.
+_NEARLY_BEST = 12.0
 
 
 @dataclass
@@ -80,6 +84,10 @@ class Listener:
         for step in steps:
             self._search.advance(with_filler(step.fused, self.grammar))
 
+    def forget_talk(self) -> None:
+        """What was just said was a command, so it does not count against the next."""
+        self._talk = 0.0
+
     def partial(self) -> list[str]:
         """The words so far, if they have changed."""
         if self._search.leader == self._shown:
@@ -95,7 +103,8 @@ class Listener:
                 self._talk_before = self._talk
             self._quiet_frames = 0 if best else self._quiet_frames + 1
             self._speech_frames += best > 0
-            self._talk = 0.96 * self._talk + (best > 0)
+            recent = self._quiet_frames < _TALK_GAP_FRAMES
+            self._talk = 0.96 * self._talk + (best > 0) if recent else 0.0
         too_long = (
             len(self._steps) - _IDLE_STEPS >= self._settings.longest_utterance / BLOCK_SECONDS
         )
@@ -148,11 +157,11 @@ class Listener:
             self.grammar, self._steps, search.complete(), failure, self._talk_before
         )
         begun = len(search.words(search.leader))
-        whole = self.grammar.graph.network.final[search.junction]
-        if not self._settings.reject and not (whole and utterance.hypotheses):
+        whole = bool(utterance.hypotheses) and utterance.hypotheses[0].score > -_NEARLY_BEST
+        if not self._settings.reject and not whole:
             utterance.hypotheses = self._forced(utterance, owed)
-        elif not (whole and utterance.hypotheses) and not failure:
-            utterance.failure = "incomplete" if begun and not whole else "no_match"
+        elif not whole and not failure:
+            utterance.failure = "incomplete" if begun else "no_match"
         self._restart([])
         self._speech_frames = 0
         if begun < len(wake) or not (utterance.hypotheses or self._settings.reject):

@@ -20,7 +20,7 @@ from lipwise.recognizer.listener import Utterance, with_filler
 _RIVAL_SCALE = 0.25
 _LONE_MARGIN = 100.0
 _SMALL_WORDS = {"an", "and", "my", "please", "the", "to"}
-_STILL_SHARE, _STILL_REACH = 0.2, 8
+_STILL_SHARE, _STILL_REACH = 0.35, 8
 _AUDIBLE_SNR, _LEAST_VOICE = 10.0, 0.15
 
 

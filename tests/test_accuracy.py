@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 import pytest
 
-from lipwise.frontends.files import FileSource
+from lipwise.frontends.files import FileSource, read_audio
 from lipwise.frontends.media import AudioChunk, VideoFrame
 from lipwise.frontends.mouth import MouthTracker
 from lipwise.recognizer.enrolment import enrol_phrase
 from lipwise.recognizer.recognizer import Recognizer
+from lipwise.training.noise import speech_power
 from lipwise.training.statistics import word_errors
 from tests.corpus import entries, needs_corpus
 from tests.recordings import Take, finals, heard, listening, media, separately
@@ -72,6 +73,16 @@ def test_commands_are_accepted_and_talk_is_not():
     assert np.mean([text == entry.text for text, entry in zip(said, commands, strict=True)]) >= 0.85
     talk = entries("librispeech", "test")[::10]
     assert sum(bool(heard(Recognizer("commands").run(FileSource(e.path)))) for e in talk) <= 1
+
+
+def test_commands_in_a_row_are_accepted_as_often_as_alone():
+    sounds = [read_audio(entry.path) for entry in entries("commands", "test")[::16]]
+    sounds = [sound * np.float32(0.05 / speech_power(sound) ** 0.5) for sound in sounds]
+
+    def accepted(sound):
+        return len(heard(Recognizer("commands").run([AudioChunk(sound, 16_000, 0)])).split())
+
+    assert accepted(np.concatenate(sounds)) >= 0.9 * sum(map(accepted, sounds))
 
 
 def test_enrolment_teaches_a_new_face():

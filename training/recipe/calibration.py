@@ -22,13 +22,15 @@ from lipwise.recognizer.engine import CompiledGrammar, Engine
 from lipwise.recognizer.listener import Utterance
 from lipwise.recognizer.verdict import Verdict
 from lipwise.training.manifest import read_manifest
-from lipwise.training.noise import excerpt, mix
+from lipwise.training.noise import excerpt, mix, speech_power
 from lipwise.training.replay import score
 from lipwise.training.statistics import word_errors
 
 _COMMANDS = (
     "yes no up down left right on off stop go zero one two three four five six seven eight nine"
 )
+# Talk and noise last for hours, where commands take seconds.
+_REPEATS = {"talk": 4, "noise": 4}
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,8 @@ def examples(
     for verdict in recorder.verdicts:
         if verdict.signs is not None:
             heard = verdict.final.alternatives[0].text
-            # A string of digits may rightly be split at its pauses.
-            right = heard == text or (kind == "digits" and f" {heard} " in f" {text} ")
+            # A string of digits, like a series of commands, is rightly split at its pauses.
+            right = heard == text or (kind in ("digits", "series") and f" {heard} " in f" {text} ")
             near = (
                 kind in ("sentence", "digits")
                 and word_errors(text, heard) <= len(text.split()) // 5
@@ -84,7 +86,7 @@ class AudioExamples:
         self._rng, self._random = np.random.default_rng(2), random.Random(2)
 
     def __iter__(self) -> Iterator[Example]:
-        for part in (self._words, self._strings, self._talk, self._cuts, self._noise):
+        for part in (self._words, self._series, self._strings, self._talk, self._cuts, self._noise):
             yield from part()
 
     def _valid(self, name: str) -> list[tuple[str, Floats]]:
@@ -113,6 +115,16 @@ class AudioExamples:
                 yield from self._judged("word", ["commands"], rows, text)
                 others = [word for word in _COMMANDS.split() if word != text]
                 yield from self._judged("other word", [others], rows, text)
+
+    def _series(self) -> Iterator[Example]:
+        """Commands one after another in one stream, where the noise goes on between them."""
+        words = [(t, s) for t, s in self._valid("commands") if t in _COMMANDS.split()]
+        for start in range(0, len(words) - 5, 5):
+            texts, sounds = zip(*words[start : start + 5], strict=True)
+            # Different people said these, at different levels.
+            level = [s * np.float32((4e-3 / speech_power(s)) ** 0.5) for s in sounds]
+            rows = self._rows(np.concatenate(level), 0.5)
+            yield from self._judged("series", ["commands"], rows, " ".join(texts))
 
     def _strings(self) -> Iterator[Example]:
         for name, own, kind in (("an4", "digits", "digits"), ("grid", "grid", "sentence")):
@@ -164,10 +176,7 @@ class AudioExamples:
 
 
 def fit_calibration(found: Sequence[Example]) -> Calibration:
-    # Talk and noise last hours where commands take seconds; near misses are few but costly.
-    repeated = [
-        e for e in found for _ in range(4 if e.kind in ("talk", "noise", "near miss") else 1)
-    ]
+    repeated = [example for example in found for _ in range(_REPEATS.get(example.kind, 1))]
     signs = np.stack([example.signs for example in repeated]).astype(np.float64)
     mean, spread = signs.mean(axis=0), signs.std(axis=0) + 1e-3
     net = MLPClassifier((12,), "tanh", solver="lbfgs", alpha=6.0, max_iter=600, random_state=0)
