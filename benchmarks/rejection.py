@@ -2,7 +2,7 @@
 and how soon the final comes.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import typer
@@ -12,7 +12,7 @@ from lipwise.frontends.media import FRAME_RATE, SAMPLE_RATE, AudioChunk
 from lipwise.recognizer.events import Final
 from lipwise.recognizer.recognizer import GrammarSource, Recognizer
 from lipwise.recognizer.recordings import joined_text
-from lipwise.training.noise import at_snr, excerpt, frame_powers, read_noises
+from lipwise.training.noise import changing_noise, frame_powers, read_noises
 from lipwise.training.recipe.labels import label
 from lipwise.training.statistics import error_rate
 from tests.corpus import CORPUS
@@ -37,18 +37,6 @@ def per_hour(name: str, grammar: str, sounds: Iterable[np.ndarray]) -> None:
     print(
         f"{name}, {grammar}: {accepted} commands in {hours:.2f} h, {accepted / hours:.1f} an hour"
     )
-
-
-def noise_and_silence(split: str, seconds: int) -> Iterator[np.ndarray]:
-    rng = np.random.default_rng(0)
-    noises = list(
-        read_noises([CORPUS / "noise" / ("test" if split == "test" else "train")]).values()
-    )
-    for _ in range(seconds // 10):
-        sound = np.zeros(10 * SAMPLE_RATE, np.float32)
-        for index in rng.integers(len(noises), size=rng.integers(3)):
-            sound += at_snr(excerpt(noises[index], len(sound), rng), 1, rng.uniform(15, 60))
-        yield sound
 
 
 def calibration(judged: list[tuple[Clip, list[Final]]]) -> None:
@@ -102,7 +90,9 @@ def main(split: str = "test", noise_seconds: int = 3600) -> None:
     calibration(clean + dropped + noisy)
     for grammar in ("commands", "machine"):
         per_hour("LibriSpeech talk", grammar, (c.samples for c in material.clips("librispeech")))
-    per_hour("silence and noise", "commands", noise_and_silence(split, noise_seconds))
+    noises = read_noises([CORPUS / "noise" / ("test" if split == "test" else "train")])
+    sounds = changing_noise(list(noises.values()), noise_seconds, np.random.default_rng(0))
+    per_hour("silence and noise", "commands", sounds)
     delays("commands", "commands", commands[::3])
     delays("GRID", "grid", material.clips("grid"))
 

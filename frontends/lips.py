@@ -19,6 +19,21 @@ def crop(patch: Pixels) -> Pixels:
     return np.asarray(halved, np.uint8)
 
 
+class MouthMotion:
+    """How much the mouth has changed since the last call, in parts of its brightness.
+
+    It is measured coarsely, where sensor noise averages out.
+    """
+
+    def __init__(self) -> None:
+        self._last: np.ndarray | None = None
+
+    def __call__(self, mouth: Mouth) -> float:
+        coarse = crop(mouth.patch).reshape(CROP_HEIGHT // 4, 4, -1, 4).sum(axis=(1, 3))
+        last, self._last = self._last, coarse / (coarse.mean() + 1)
+        return 0.0 if last is None else float(np.abs(self._last - last).max())
+
+
 class MouthPixels:
     """One grey crop per tick, in 0..255. The network normalises it."""
 

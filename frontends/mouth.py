@@ -24,7 +24,7 @@ _SEARCH_INTERVAL: Seconds = 0.25
 # (zoom, turn) of successive searches, for distant faces and for cameras mounted sideways.
 _SEARCHES = ((1, 1), (2, 1), (1, 1j), (1, 1), (1, -1j), (1, -1))
 _SMALLEST_UNIT_PIXELS = 48
-_SAME_FACE_CORRELATION = 0.72
+_SAME_FACE_CORRELATION = 0.69
 _CHANCES_TO_MATCH = 3
 _PLAINLY_A_FACE = 14.0
 

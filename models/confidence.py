@@ -21,13 +21,29 @@ SIGNS = (
     "frames_per_state",
     "over_silence",
     "peak",
-    "talk_before",
+    "talk_just_before",
+    "talk_lately",
     "video_weight",
+    "snr",
 )
+_ONE_STRAY_WORD = 25
+_TALK = [SIGNS.index("talk_just_before"), SIGNS.index("talk_lately")]
+
+
+def without_talk(measured: Floats) -> Floats:
+    """The same signs, had nothing been said before."""
+    alone = measured.copy()
+    alone[_TALK] = 0
+    return alone
 
 
 def signs(
-    scores: Floats, aligned: Alignment, margin: float, talk_before: float, video_weight: float
+    scores: Floats,
+    aligned: Alignment,
+    margin: float,
+    talk_before: tuple[float, float],
+    video_weight: float,
+    snr: float,
 ) -> Floats:
     """`SIGNS` of a sentence. `margin` is its lead over the next; `talk_before` counts frames."""
     along = scores[np.arange(len(scores)), aligned.classes]
@@ -47,8 +63,10 @@ def signs(
         frames / spoken[changes].sum(),
         (along - scores[:, 0]).sum() / frames,
         (along + deficit)[spoken].mean(),
-        talk_before,
+        talk_before[0],
+        (talk_before[1] - _ONE_STRAY_WORD) / 30,
         video_weight,
+        10 ** (min(snr, 25.0) / 20),
     ]
     return np.log1p(np.maximum(amounts, 0)).astype(np.float32)
 

@@ -9,10 +9,14 @@ from numba import njit
 from lipwise.models.rows import Rows
 from lipwise.models.stored import Array, Floats, Indices, Stored
 
+# The two SNRs of `SnrTracker`, in tens of dB; how much of this face has been learned, from 0 to 1;
+# likewise how well the lips know the grammar's words; `AgreementTracker`'s value.
+CONTEXT = ("snr_now", "snr", "adapted", "familiar", "agreement")
+
 
 @dataclass(slots=True)
 class Cues:
-    """Per frame: each stream's rows, [R..., L...], and `ContextTracker`'s vector if one is kept."""
+    """Per frame: each stream's rows, [R..., L...], and `CONTEXT` if the model can give it."""
 
     rows: list[Rows]
     reliability: Floats

@@ -104,10 +104,10 @@ class Learner:
         """From 0 for a stranger to 1 for a face that has been learned."""
         return min(self._phrases / _FULL_EXPERIENCE, 1.0) if self._layers else 0.0
 
-    def adapt(self, video: Rows) -> bool:
-        """Replace the scores of `video` with this face's. Returns whether the person is new."""
+    def adapt(self, video: Rows) -> None:
+        """Replace the scores of `video` with this face's."""
         if self._scorer is None or not video.present[-1]:
-            return False
+            return
         person = float(video["person"][-1, 0])
         is_new, self._person = self._person not in (None, person), person
         if is_new:
@@ -123,7 +123,6 @@ class Learner:
                 logits, _ = self._layers.forward(features, self._memory)
                 frames = (starts[:, None] + (0, 1)).ravel()
                 video["scores"][frames] = log_posteriors(logits) - self._scorer.log_priors
-        return is_new
 
     def _practise(self) -> None:
         if self._layers is None:

@@ -2,6 +2,7 @@
 
 from lipwise.configs.settings import RecognizerSettings
 from lipwise.frontends.media import BLOCK_FRAMES, FRAME_RATE, Seconds
+from lipwise.models.confidence import without_talk
 from lipwise.models.graph import FIRST_WORD
 from lipwise.models.profile import Profile
 from lipwise.models.rows import Rows, posteriors
@@ -14,7 +15,7 @@ from lipwise.recognizer.synchrony import Synchroniser
 from lipwise.recognizer.verdict import Verdict, judge
 from lipwise.recognizer.weighing import Weigher
 
-_LIKELY_A_COMMAND = 0.2
+_LIKELY_A_COMMAND = 0.3
 
 
 class Decider:
@@ -82,8 +83,8 @@ class Decider:
         for stream, used in zip(rows, self._used, strict=True):
             if not used:
                 stream.present[:] = 0
-        if self._engine.camera is not None and self.learner.adapt(rows[self._engine.camera]):
-            self._weigher.forget_face()
+        if self._engine.camera is not None:
+            self.learner.adapt(rows[self._engine.camera])
         step = self._weigher(rows, self.learner.experience)
         self._frame += len(step.fused)
         events.append(
@@ -98,7 +99,11 @@ class Decider:
 
     def _conclude(self, utterance: Utterance, now: Seconds) -> list[Event]:
         verdict = self.judge(utterance, round(now, 3))
-        if verdict.final.match > _LIKELY_A_COMMAND:
+        calibration = self._engine.bundle.calibration
+        # Judged without what came before, or one rejection would lead to the next.
+        if verdict.signs is not None and (
+            not calibration or calibration(without_talk(verdict.signs))[1] > _LIKELY_A_COMMAND
+        ):
             self._listener.forget_talk()
         engine, camera = self._engine, self._engine.camera
         if camera is not None and utterance.snr is not None:

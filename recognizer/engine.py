@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from pathlib import Path
 
+import numpy as np
+
 from lipwise.configs.grammars import read_grammar, stock_grammars
 from lipwise.configs.settings import RecognizerSettings, load_settings
 from lipwise.frontends.catalogue import AUDIO_FRONT_ENDS, VIDEO_FRONT_ENDS
@@ -56,7 +58,9 @@ class Engine:
         self.class_states = self.bundle.units.class_states(len(self.bundle.streams))
         media = [stream.medium for stream in self.bundle.streams]
         self.camera = media.index("video") if "video" in media else None
-        self.log_priors = [getattr(s.scorer, "log_priors", 0.0) for s in self.bundle.streams]
+        self.log_priors = [
+            getattr(s.scorer, "log_priors", np.zeros(1, np.float32)) for s in self.bundle.streams
+        ]
         self._compiled: OrderedDict[object, CompiledGrammar] = OrderedDict()
         self._lock = threading.Lock()
         named = self.settings.grammar

@@ -33,7 +33,7 @@ class Utterance:
     steps: list[Step]
     hypotheses: list[Hypothesis]
     failure: Reason | None
-    talk_before: float
+    talk_before: tuple[float, float]
 
     @cached_property
     def fused(self) -> Floats:
@@ -68,9 +68,11 @@ class Listener:
     def __init__(self, grammar: CompiledGrammar, settings: RecognizerSettings, beam: float) -> None:
         self._settings, self._beam = settings, beam
         self._steps: list[Step] = []
+        self._passed_over: list[Step] = []
         self._has_answered = False
         self._quiet_frames = self._speech_frames = 0
-        self._talk = self._talk_before = 0.0
+        # Fading counts of speech frames: in the present run of talk, and in the last few seconds.
+        self._talk = self._talk_before = (0.0, 0.0)
         self.use(grammar)
 
     def use(self, grammar: CompiledGrammar) -> None:
@@ -86,7 +88,7 @@ class Listener:
 
     def forget_talk(self) -> None:
         """What was just said was a command, so it does not count against the next."""
-        self._talk = 0.0
+        self._talk = (0.0, 0.0)
 
     def partial(self) -> list[str]:
         """The words so far, if they have changed."""
@@ -103,8 +105,8 @@ class Listener:
                 self._talk_before = self._talk
             self._quiet_frames = 0 if best else self._quiet_frames + 1
             self._speech_frames += best > 0
-            recent = self._quiet_frames < _TALK_GAP_FRAMES
-            self._talk = 0.96 * self._talk + (best > 0) if recent else 0.0
+            running = (0.96 * self._talk[0] + (best > 0)) * (self._quiet_frames < _TALK_GAP_FRAMES)
+            self._talk = (running, 0.994 * self._talk[1] + (best > 0))
         too_long = (
             len(self._steps) - _IDLE_STEPS >= self._settings.longest_utterance / BLOCK_SECONDS
         )
@@ -123,6 +125,7 @@ class Listener:
         # A forced sentence may lie anywhere in what has been heard, so all of that is kept.
         may_be_forced = not settings.reject and not self._has_answered
         if too_long or (len(self._steps) >= _IDLE_STEPS and not may_be_forced):
+            self._passed_over = []
             self._restart(self._steps[-_KEPT_STEPS:])
         return None
 
@@ -146,6 +149,9 @@ class Listener:
         """End the utterance now. With `force`, a stream that never rejects gives a sentence."""
         owed = force and not self._settings.reject and not self._has_answered
         spoken = self._search.leader or self._speech_frames >= _LEAST_SPEECH_FRAMES
+        if owed and self._passed_over:
+            self._restart(self._passed_over + self._steps)
+        self._passed_over = []
         if self._steps and (owed or spoken):
             return self._close(owed=owed)
         self._restart([])
@@ -165,6 +171,9 @@ class Listener:
         self._restart([])
         self._speech_frames = 0
         if begun < len(wake) or not (utterance.hypotheses or self._settings.reject):
+            if not self._has_answered:
+                # The sentence that a stream is owed at its end may yet lie in here.
+                self._passed_over = (self._passed_over + utterance.steps)[-10 * _IDLE_STEPS :]
             return None
         self._has_answered = True
         return utterance

@@ -8,6 +8,7 @@ import numpy as np
 
 from lipwise.frontends.catalogue import AUDIO_FRONT_ENDS, VIDEO_FRONT_ENDS
 from lipwise.frontends.clock import AudioClock
+from lipwise.frontends.lips import MouthMotion
 from lipwise.frontends.media import (
     BLOCK_FRAMES,
     BLOCK_SAMPLES,
@@ -99,7 +100,7 @@ class Scoring:
         self._tracker = MouthTracker(MESH_INTERVAL if interval is None else interval)
         self._ticks = VideoTicks(self._tracker)
         self._clock = AudioClock()
-        self._stillness = Stillness()
+        self._stillness, self._motion = Stillness(), MouthMotion()
         self._heard = np.zeros((BLOCK_FRAMES, STATUS_WIDTH), np.float32)
         self._heard[:, 0] = self._hears
         self._glimpsed: Mouth | None = None
@@ -223,6 +224,8 @@ class Scoring:
                     live = bool(mouths) and not mouth.frozen
                     rows[:, :6], rows[:, 7] = (live, mouth.person, *mouth.box), mouth.turned
         seen = [mouth for mouth in mouths if mouth is not None]
+        if seen:
+            status[:, 8] = self._motion(seen[-1])
         for track in self._video:
             if seen:
                 track.score([mouth or seen[0] for mouth in mouths], status)

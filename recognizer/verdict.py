@@ -21,7 +21,8 @@ _RIVAL_SCALE = 0.25
 _LONE_MARGIN = 100.0
 _SMALL_WORDS = {"an", "and", "my", "please", "the", "to"}
 _STILL_SHARE, _STILL_REACH = 0.35, 8
-_AUDIBLE_SNR, _LEAST_VOICE = 10.0, 0.15
+_PLAIN_MOTION = 0.13
+_AUDIBLE_SNR, _LEAST_VOICE = -6.0, 0.22
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,9 @@ def judge(
         fused[first:],
         Alignment(aligned.classes[first:], [(a - first, b - first) for a, b in aligned.spans]),
         margin,
-        0.0 if grammar.wake else utterance.talk_before,
+        (0.0, 0.0) if grammar.wake else utterance.talk_before,
         video_weight,
+        utterance.snr or 0.0,
     )
     shares = posteriors(np.array([rival.score for rival in rivals], np.float32) * _RIVAL_SCALE)
     calibration = engine.bundle.calibration
@@ -133,6 +135,7 @@ def _speaker_doubt(utterance: Utterance, aligned: Alignment, engine: Engine) -> 
     clear = video.usable
     # The reach forgives an offset between the streams that has not been corrected yet.
     near = np.convolve(spoken, np.ones(2 * _STILL_REACH + 1))[_STILL_REACH:-_STILL_REACH] > 0
-    if clear[spoken].mean() > 0.9 and (motion * clear)[near].sum() < _STILL_SHARE * spoken.sum():
-        return "still_face"
-    return None
+    if clear[spoken].mean() < 0.9 or (motion * clear)[near].sum() > _STILL_SHARE * spoken.sum():
+        return None
+    # The network may also see no speech in a moving mouth that is unlike any it knows.
+    return "still_face" if np.percentile(video["motion"][spoken], 75) < _PLAIN_MOTION else None

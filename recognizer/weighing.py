@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from lipwise.configs.text import ConfigError
-from lipwise.models.context import ContextTracker, SnrTracker
-from lipwise.models.fusion import Cues, GateRule, fuse, share_out
-from lipwise.models.network import NetworkScorer
+from lipwise.models.agreement import AgreementTracker
+from lipwise.models.fusion import CONTEXT, Cues, GateRule, fuse, share_out
 from lipwise.models.reliability import ReliabilityTracker
 from lipwise.models.rows import MOST_TURNED, Rows
+from lipwise.models.snr import SnrTracker
 from lipwise.models.stored import Floats
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.events import Box, Hint, Weights
@@ -41,24 +41,15 @@ class Weigher:
         self._names = [stream.name for stream in bundle.streams]
         self._camera = engine.camera
         self._familiar = 0.0
+        self._agreement = AgreementTracker(engine.log_priors[0])
         self._reliability = ReliabilityTracker(np.stack([s.dispersion for s in bundle.streams]))
-        priors = [
-            s.scorer.log_priors for s in bundle.streams if isinstance(s.scorer, NetworkScorer)
-        ]
-        self._snr = SnrTracker(priors[0][0]) if "levels" in engine.layouts[0] else None
-        self._context = (
-            ContextTracker(np.stack(priors)) if isinstance(self._rule, GateRule) else None
-        )
+        self._snr = SnrTracker(engine.log_priors[0]) if "levels" in engine.layouts[0] else None
 
     def expect(self, words: list[str]) -> None:
         """Note how many of a grammar's words the lips were trained on."""
         if isinstance(self._rule, GateRule):
             share = len(set(words) & set(self._rule.vocabulary)) / len(words)
             self._familiar = max(2 * share - 1, 0.0)
-
-    def forget_face(self) -> None:
-        if self._context is not None and self._camera is not None:
-            self._context.forget(self._camera)
 
     def __call__(self, rows: list[Rows], adapted: float) -> Step:
         present = np.array([stream.usable for stream in rows]).T
@@ -68,10 +59,11 @@ class Weigher:
         if np.count_nonzero(present.any(axis=0)) < 2:
             weights = present[:, :, None]
         else:
-            if self._context is not None and snr is not None:
-                known = np.zeros((len(rows), 2), np.float32)
-                known[self._camera] = adapted, max(adapted, self._familiar)
-                cues.context = self._context(rows, present, snr, known)
+            if snr is not None and self._camera is not None:
+                cues.context = np.empty((len(snr), len(CONTEXT)), np.float32)
+                cues.context[:, :2] = snr / 10
+                cues.context[:, 2:4] = adapted, max(adapted, self._familiar)
+                cues.context[:, 4] = self._agreement(scores[0], scores[self._camera])
             weights = share_out(self._rule(cues), present, self._rule.normalise)
         fused = fuse(scores, weights, self._class_states)
         if not present[:, 0].all():

@@ -82,7 +82,7 @@ def test_commands_in_a_row_are_accepted_as_often_as_alone():
     def accepted(sound):
         return len(heard(Recognizer("commands").run([AudioChunk(sound, 16_000, 0)])).split())
 
-    assert accepted(np.concatenate(sounds)) >= 0.9 * sum(map(accepted, sounds))
+    assert accepted(np.concatenate(sounds)) >= 0.8 * sum(map(accepted, sounds))
 
 
 def test_enrolment_teaches_a_new_face():

@@ -88,6 +88,7 @@ def test_without_rejection_one_whole_sentence_is_forced(engine):
         heard(events_of(engine, [0.2, "close the", 0.2], finish=True, reject=False))
         == "close the door"
     )
+    assert heard(events_of(engine, [0.2, "oh", 1.1], finish=True, reject=False)) in DOORS
     assert heard(events_of(engine, [2], finish=True, reject=False)) in DOORS
     assert heard(events_of(engine, [0.2, "stop", 4], finish=True, reject=False)) == "stop"
 

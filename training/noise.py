@@ -1,6 +1,6 @@
 """Signal-to-noise ratios, and mixing to a given one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +62,17 @@ def mix(speech: Floats, noise: Floats, snr: Decibels, rng: np.random.Generator) 
     return within_range(
         speech + at_snr(excerpt(noise, len(speech), rng), speech_power(speech), snr)
     )
+
+
+def changing_noise(
+    noises: list[Floats], seconds: int, rng: np.random.Generator
+) -> Iterator[Floats]:
+    """Ten seconds at a time of silence, one noise or two, at -60 to -15 dBFS."""
+    for _ in range(seconds // 10):
+        sound = np.zeros(10 * SAMPLE_RATE, np.float32)
+        for index in rng.integers(len(noises), size=rng.integers(3)):
+            sound += at_snr(excerpt(noises[index], len(sound), rng), 1, rng.uniform(15, 60))
+        yield sound
 
 
 def within_range(samples: Floats) -> Floats:

@@ -10,8 +10,7 @@ from tqdm import tqdm
 
 from lipwise.frontends.files import FileSource
 from lipwise.models.bundle import Bundle, Stream
-from lipwise.models.context import SNR_CUES, STREAM_CUES
-from lipwise.models.fusion import FixedRule, GateRule
+from lipwise.models.fusion import CONTEXT, FixedRule, GateRule
 from lipwise.models.reliability import series_statistics
 from lipwise.models.units import PhoneUnits
 from lipwise.recognizer.engine import Engine
@@ -26,15 +25,14 @@ from lipwise.training.replay import score_file
 from lipwise.training.sigmoid_fit import LabelledFrames, fit_genetic
 
 BEAM, WORD_PENALTY = 60.0, 6.0
-INPUTS = ["R", "R", "L", "L", *STREAM_CUES, *STREAM_CUES, *SNR_CUES]
+INPUTS = ["R", "R", "L", "L", *CONTEXT]
 ABLATIONS = {
     "nothing": (),
     "L and R": ("L", "R"),
-    "the SNR": SNR_CUES,
-    "posteriors": ("sure", "speech", "usually_sure"),
+    "the SNR": ("snr_now", "snr"),
     "agreement": ("agreement",),
     "enrolment and vocabulary": ("adapted", "familiar"),
-    "all but L and R": (*STREAM_CUES, *SNR_CUES),
+    "all but L and R": CONTEXT,
     "everything": tuple(INPUTS),
 }
 

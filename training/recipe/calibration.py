@@ -22,7 +22,7 @@ from lipwise.recognizer.engine import CompiledGrammar, Engine
 from lipwise.recognizer.listener import Utterance
 from lipwise.recognizer.verdict import Verdict
 from lipwise.training.manifest import read_manifest
-from lipwise.training.noise import excerpt, mix, speech_power
+from lipwise.training.noise import changing_noise, mix, speech_power, within_range
 from lipwise.training.replay import score
 from lipwise.training.statistics import word_errors
 
@@ -30,7 +30,7 @@ _COMMANDS = (
     "yes no up down left right on off stop go zero one two three four five six seven eight nine"
 )
 # Talk and noise last for hours, where commands take seconds.
-_REPEATS = {"talk": 4, "noise": 4}
+_REPEATS = {"talk": 4, "noise": 8}
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,8 @@ class AudioExamples:
         self._rng, self._random = np.random.default_rng(2), random.Random(2)
 
     def __iter__(self) -> Iterator[Example]:
-        for part in (self._words, self._series, self._strings, self._talk, self._cuts, self._noise):
+        commands = (self._words, self._series, self._after_talk, self._strings, self._cuts)
+        for part in (*commands, self._talk, self._long_talk, self._noise):
             yield from part()
 
     def _valid(self, name: str) -> list[tuple[str, Floats]]:
@@ -125,6 +126,23 @@ class AudioExamples:
             level = [s * np.float32((4e-3 / speech_power(s)) ** 0.5) for s in sounds]
             rows = self._rows(np.concatenate(level), 0.5)
             yield from self._judged("series", ["commands"], rows, " ".join(texts))
+
+    def _after_talk(self) -> Iterator[Example]:
+        """Commands that follow other talk and a clear pause."""
+        talk = [samples for _, samples in self._valid("librispeech")]
+        for text, word in self._valid("commands")[::3]:
+            before = self._random.choice(talk)[-self._random.randint(2, 5) * SAMPLE_RATE :]
+            pause = np.zeros(round(self._random.uniform(0.7, 3) * SAMPLE_RATE), np.float32)
+            level = np.float32((speech_power(before) / speech_power(word)) ** 0.5)
+            rows = self._rows(np.concatenate([before, pause, word * level]), 0.7)
+            yield from list(self._judged("word", ["commands"], rows, text))[-1:]
+
+    def _long_talk(self) -> Iterator[Example]:
+        """`valid` has only minutes of talk, so `train` adds two hours."""
+        entries = read_manifest(self._corpus / "librispeech" / "manifest.csv", "train")
+        for start in range(0, len(entries), 12):
+            samples = np.concatenate([read_audio(e.path) for e in entries[start : start + 4]])
+            yield from self._judged("talk", ["commands"], self._rows(samples, 0.8), "")
 
     def _strings(self) -> Iterator[Example]:
         for name, own, kind in (("an4", "digits", "digits"), ("grid", "grid", "sentence")):
@@ -169,10 +187,11 @@ class AudioExamples:
             yield from self._judged("other phrase", [lists[number // 40 - 1]], rows, text)
 
     def _noise(self) -> Iterator[Example]:
-        for noise in self._noises:
-            samples = excerpt(noise, 30 * SAMPLE_RATE, self._rng)
-            samples = samples / np.abs(samples).max() * np.float32(10 ** self._rng.uniform(-1.5, 0))
-            yield from self._judged("noise", ["commands", "digits"], self._rows(samples, 1.0), "")
+        """An hour of noises that come, go and overlap."""
+        for _ in range(60):
+            samples = np.concatenate(list(changing_noise(self._noises, 60, self._rng)))
+            rows = self._rows(within_range(samples), 1.0)
+            yield from self._judged("noise", ["commands", "digits"], rows, "")
 
 
 def fit_calibration(found: Sequence[Example]) -> Calibration:

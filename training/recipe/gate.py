@@ -15,6 +15,7 @@ from lipwise.frontends.media import Floats
 from lipwise.models.alignment import align
 from lipwise.models.fusion import GateRule
 from lipwise.models.graph import FIRST_WORD
+from lipwise.models.phones import SILENCE
 from lipwise.models.profile import Profile
 from lipwise.models.rows import Rows
 from lipwise.models.search import NO_BEAM, Search
@@ -63,7 +64,7 @@ def noisy_rows(
         fresh = not number or rng.random() < 0.5
         if fresh or rng.random() < 0.3:
             noise = noises[rng.integers(len(noises))]
-            snr = 99.0 if rng.random() < 0.15 else rng.triangular(-14, -6, 22)
+            snr = 99.0 if rng.random() < 0.25 else rng.triangular(-14, -6, 22)
             on_and_off = rng.random() < 0.25 and snr < 0
         text, clip = group.clips[rng.integers(len(group.clips))]
         added = at_snr(excerpt(noise, len(clip.samples), rng), speech_power(clip.samples), snr)
@@ -71,7 +72,7 @@ def noisy_rows(
         # Sometimes the picture is of another sentence, as when somebody else is speaking.
         seen = (
             group.clips[rng.integers(len(group.clips))][1]
-            if snr > 3 and rng.random() < 0.25
+            if snr > 3 and rng.random() < 0.2
             else clip
         )
         rows = seen.hearing(group.engine, samples * np.float32(10 ** rng.uniform(-1.2, 0)))
@@ -145,10 +146,12 @@ def fit_gate(
         weights = slopes(hidden((inputs[batch] - mean) * scale).tanh()).sigmoid()
         weights = weights / weights.sum(2, keepdim=True)
         odds = (0.3 * _rival_scores(weights, along[batch])).softmax(1)
-        # Frame likelihood keeps the weights sensible where no rival differs, such as in pauses.
+        # No rival differs in pauses, so frame likelihood decides there. In speech it would always
+        # favour clean sound, from which the labels come.
         few = batch[:24]
         fused = (scores[few] * weights[:24, :, :, None]).sum(2)
-        frames = nn.functional.cross_entropy(fused.flatten(0, 1), states[few].long().flatten())
+        pauses = states[few] == SILENCE
+        frames = -fused[pauses].log_softmax(1)[:, SILENCE].sum() / pauses.numel()
         jitter = weights.diff(dim=1).square().mean()
         optimizer.zero_grad()
         ((odds * errors[batch]).sum(1).mean() + 0.15 * frames + 3 * jitter).backward()

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from scipy.signal import fftconvolve
 
 from lipwise.frontends.files import read_audio
 from lipwise.frontends.media import SAMPLE_RATE, Floats
@@ -20,5 +21,10 @@ def tuning_noises(corpus: Path) -> list[Floats]:
         for entry in read_manifest(corpus / name / "manifest.csv", "valid")[:60]
     ]
     babbles = [babble(talkers, voices, length, rng) for voices in (8, 12, 16, 24, 32, 48) * 2]
+    rooms = list(read_noises([corpus / "rooms"]).values())
+    babbles[::2] = [
+        fftconvolve(dry, rooms[number % len(rooms)])[:length].astype(np.float32)
+        for number, dry in enumerate(babbles[::2])
+    ]
     steady = [coloured(length, slope, rng) for slope in (0, 0, 0.3, 0.5, 0.5, 0.7, 1, 1.5)]
     return [*recorded.values(), *babbles, *steady]
