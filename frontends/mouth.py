@@ -1,5 +1,6 @@
 """Follow one face from picture to picture, and cut out its mouth, upright and at one scale."""
 
+from collections import deque
 from dataclasses import dataclass
 
 import cv2
@@ -24,7 +25,7 @@ _SEARCH_INTERVAL: Seconds = 0.25
 # (zoom, turn) of successive searches, for distant faces and for cameras mounted sideways.
 _SEARCHES = ((1, 1), (2, 1), (1, 1j), (1, 1), (1, -1j), (1, -1))
 _SMALLEST_UNIT_PIXELS = 48
-_SAME_FACE_CORRELATION = 0.69
+_SAME_FACE_CORRELATION, _SAME_LOOK_CORRELATION = 0.72, 0.88
 _CHANCES_TO_MATCH = 3
 _PLAINLY_A_FACE = 14.0
 
@@ -63,7 +64,7 @@ class MouthTracker:
         self._lips = np.zeros(3, np.float32)
         self._turned = 0.0
         self._person = 0
-        self._look: Floats | None = None
+        self._looks: deque[Floats] = deque(maxlen=16)
         self._chances = _CHANCES_TO_MATCH
         self._meshes = 0
         self._mouth_place, self._mouth_width = 0j, 0.0
@@ -203,10 +204,14 @@ class MouthTracker:
         tones = np.log1p(upper, dtype=np.float32)
         detail = cv2.GaussianBlur(tones, (0, 0), 1) - cv2.GaussianBlur(tones, (0, 0), 3)
         look = np.asarray(detail, np.float32).ravel() / (float(np.linalg.norm(detail)) + 1e-6)
-        known = look if self._look is None else self._look
-        if self._chances and look @ known < _SAME_FACE_CORRELATION * np.linalg.norm(known):
-            self._chances, self._meshes = self._chances - 1, 0
-            if self._chances:
-                return
-            self._person, known = self._person + 1, look
-        self._chances, self._look = 0, np.asarray(known + 0.2 * (look - known), np.float32)
+        if self._chances:
+            if self._looks and max(look @ known for known in self._looks) < _SAME_FACE_CORRELATION:
+                self._chances, self._meshes = self._chances - 1, 0
+                if self._chances:
+                    return
+                self._person += 1
+                self._looks.clear()
+            self._chances = 0
+        # Keep the ways that this face has looked, in other poses and lights.
+        if all(look @ known < _SAME_LOOK_CORRELATION for known in self._looks):
+            self._looks.append(look)

@@ -24,7 +24,8 @@ pcm.default {{
     }}
 }}
 """
-_WRITTEN = 640
+# A whole number of ALSA's buffers, because its file plugin takes a short read for a full one.
+_WRITTEN = 2560
 
 
 class Microphone:
@@ -40,7 +41,7 @@ class Microphone:
 
 @contextmanager
 def virtual_microphone(folder):
-    microphone, done, room = Microphone(folder), threading.Event(), hiss(1)
+    microphone, done, room = Microphone(folder), threading.Event(), hiss(0.96)
     os.mkfifo(folder / "sound")
     (folder / "asound.conf").write_text(_CONFIGURATION.format(pipe=folder / "sound"))
     pipe = os.open(folder / "sound", os.O_RDWR | os.O_NONBLOCK)

@@ -77,7 +77,7 @@ def test_commands_are_accepted_and_talk_is_not():
 
 def test_commands_in_a_row_are_accepted_as_often_as_alone():
     sounds = [read_audio(entry.path) for entry in entries("commands", "test")[::16]]
-    sounds = [sound * np.float32(0.05 / speech_power(sound) ** 0.5) for sound in sounds]
+    sounds = [np.pad(s * np.float32(0.05 / speech_power(s) ** 0.5), (0, 8000)) for s in sounds]
 
     def accepted(sound):
         return len(heard(Recognizer("commands").run([AudioChunk(sound, 16_000, 0)])).split())
