@@ -13,7 +13,7 @@ from torch import nn
 
 from lipwise.frontends.media import Floats
 from lipwise.models.alignment import align
-from lipwise.models.fusion import GateRule
+from lipwise.models.fusion import CONTEXT, GateRule
 from lipwise.models.graph import FIRST_WORD
 from lipwise.models.phones import SILENCE
 from lipwise.models.profile import Profile
@@ -27,6 +27,8 @@ from lipwise.training.replay import Scored
 from lipwise.training.statistics import word_errors
 
 FRAMES, RIVALS, HIDDEN = 148, 24, 12
+_LEAN_COST = 2.0
+_AGREEMENT = CONTEXT.index("agreement") - len(CONTEXT)
 _SEARCH_WEIGHTS = (0.05, 0.25, 0.5, 0.75, 0.97)
 
 
@@ -153,8 +155,13 @@ def fit_gate(
         pauses = states[few] == SILENCE
         frames = -fused[pauses].log_softmax(1)[:, SILENCE].sum() / pauses.numel()
         jitter = weights.diff(dim=1).square().mean()
+        # Fixed lists of rivals flatter the sharper stream, so leaning away from lips that have
+        # been agreeing with the sound must earn its keep.
+        agreed = inputs[batch, :, _AGREEMENT].relu().square() * (states[batch] != SILENCE)
+        lean = ((weights[..., 0] - 0.5).square() * agreed).mean()
+        expected = (odds * errors[batch]).sum(1).mean()
         optimizer.zero_grad()
-        ((odds * errors[batch]).sum(1).mean() + 0.15 * frames + 3 * jitter).backward()
+        (expected + 0.15 * frames + 3 * jitter + _LEAN_COST * lean).backward()
         optimizer.step()
         schedule.step()
     with torch.no_grad():
