@@ -54,7 +54,7 @@ class Resampler:
 
 
 def _joined(frames: list[av.AudioFrame]) -> Floats:
-    parts = [np.frombuffer(frame.planes[0], np.float32, frame.samples) for frame in frames]
+    parts = [np.asarray(frame.to_ndarray()[0], np.float32) for frame in frames]
     return np.concatenate([*parts, np.zeros(0, np.float32)])
 
 
