@@ -28,7 +28,7 @@ from lipwise.training.statistics import word_errors
 
 FRAMES, RIVALS, HIDDEN = 148, 24, 12
 _LEAN_COST = 2.0
-_AGREEMENT = CONTEXT.index("agreement") - len(CONTEXT)
+_AGREEMENT, _SNR = (CONTEXT.index(cue) - len(CONTEXT) for cue in ("agreement", "snr"))
 _SEARCH_WEIGHTS = (0.05, 0.25, 0.5, 0.75, 0.97)
 
 
@@ -155,10 +155,12 @@ def fit_gate(
         pauses = states[few] == SILENCE
         frames = -fused[pauses].log_softmax(1)[:, SILENCE].sum() / pauses.numel()
         jitter = weights.diff(dim=1).square().mean()
-        # Fixed lists of rivals flatter the sharper stream, so leaning away from lips that have
-        # been agreeing with the sound must earn its keep.
-        agreed = inputs[batch, :, _AGREEMENT].relu().square() * (states[batch] != SILENCE)
-        lean = ((weights[..., 0] - 0.5).square() * agreed).mean()
+        # Fixed lists of rivals flatter the sharper stream, so leaning on the sound must earn its
+        # keep where the lips have been agreeing with it, and where it is drowned.
+        snr = inputs[batch, :, _SNR].clamp(-1, 1)
+        doubt = inputs[batch, :, _AGREEMENT].relu().square() + 5 * (0.3 - snr).relu()
+        leaning = (weights[..., 0] - (0.44 + 0.08 * snr)).square()
+        lean = (leaning * doubt * (states[batch] != SILENCE)).mean()
         expected = (odds * errors[batch]).sum(1).mean()
         optimizer.zero_grad()
         (expected + 0.15 * frames + 3 * jitter + _LEAN_COST * lean).backward()
