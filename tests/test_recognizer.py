@@ -86,7 +86,8 @@ def test_weights_come_ten_times_a_second_and_sum_to_one():
     assert len(found) >= 10 * SECONDS
     assert found[-1].time == SECONDS
     assert all(sum(event.weights.values()) == pytest.approx(1, abs=2e-3) for event in found)
-    assert all(event.face and 0 < event.mouth.x < 1 for event in found)
+    # The last frame lies past the last picture.
+    assert all(event.face and 0 < event.mouth.x < 1 for event in found[:-1])
     assert np.mean([event.weights["video"] > 0 for event in found]) > 0.5
 
 
