@@ -16,12 +16,13 @@ from itertools import cycle
 import numpy as np
 from websockets.asyncio.client import connect
 
-from benchmarks.traffic import TICK, grid_clips, megabytes, processes
+from benchmarks.traffic import grid_clips, megabytes, processes
 from lipwise.configs.settings import load_settings
 from lipwise.recognizer.events import Final, Weights
 from lipwise.recognizer.recognizer import Recognizer
 from lipwise.service.messages import AudioFormat
 from lipwise.service.packets import Unpacker
+from tests.recordings import TICK
 from tests.servers import Server, running_server
 
 # Streams begin over the length of one clip, so that they do not all speak at once.

@@ -18,8 +18,9 @@ from itertools import accumulate, cycle, islice
 import numpy as np
 from tqdm import tqdm
 
-from benchmarks.traffic import TICK, TICK_SAMPLES, Clip, grid_clips, megabytes, ticks
+from benchmarks.traffic import Clip, grid_clips, megabytes, ticks
 from lipwise.service.wire import HEADER, PCM
+from tests.recordings import TICK, TICK_SAMPLES
 from tests.servers import Server, running_server, send, wait_until
 
 MOST_GROWTH, MOST_DRIFT = 0.05, 0.08

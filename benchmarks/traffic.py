@@ -9,13 +9,11 @@ import numpy as np
 import psutil
 
 from lipwise.frontends.files import FileSource, read_audio
-from lipwise.frontends.media import SAMPLE_RATE, VideoFrame
+from lipwise.frontends.media import VideoFrame
 from lipwise.service.wire import HEADER, JPEG, PCM
 from tests.corpus import CORPUS, entries
+from tests.recordings import TICK, TICK_SAMPLES
 from tests.servers import Server
-
-TICK = 0.04
-TICK_SAMPLES = round(TICK * SAMPLE_RATE)
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,9 @@ from lipwise.service.client import AsyncClient, Client
 from lipwise.service.messages import Flush, ServiceError, SetGrammar
 from lipwise.service.warmup import drawn_face
 from tests.servers import PATIENCE, running_server, wait_until
-from tests.voices import DOOR, LIGHT, PHRASES, needs_voice, speech
+from tests.voices import DOOR, FORCED, LIGHT, PHRASES, needs_voice, speech
 
 pytestmark = needs_voice
-FORCED = {"phrases": PHRASES, "reject": False}
 
 
 @pytest.fixture(scope="module")

@@ -27,6 +27,7 @@ from tests.servers import (
 )
 from tests.voices import (
     DOOR,
+    FORCED,
     JPEG,
     LIGHT,
     PCM,
@@ -44,7 +45,6 @@ from tests.voices import (
 
 __all__ = ["server"]
 pytestmark = needs_voice
-FORCED = {"phrases": PHRASES, "reject": False}
 
 
 def heard(server, messages, **start):

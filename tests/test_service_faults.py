@@ -24,8 +24,8 @@ from tests.servers import (
 )
 from tests.voices import (
     DOOR,
+    FORCED,
     PCM,
-    PHRASES,
     codes,
     hiss,
     needs_voice,
@@ -34,8 +34,6 @@ from tests.voices import (
     speech,
     texts,
 )
-
-FORCED = {"phrases": PHRASES, "reject": False}
 
 
 def test_a_slow_reader_loses_old_weights_and_never_a_final():

@@ -15,9 +15,9 @@ from lipwise.service.access import Access
 from tests.servers import packet, receive, rest, running_server, send, until, wait_until
 from tests.voices import (
     DOOR,
+    FORCED,
     JPEG,
     PCM,
-    PHRASES,
     codes,
     face,
     hiss,
@@ -30,7 +30,6 @@ from tests.voices import (
 
 TOKEN = "1234567890"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
-FORCED = {"phrases": PHRASES, "reject": False}
 
 
 @pytest.fixture(scope="module")

@@ -24,6 +24,7 @@ from tests.servers import (
 )
 from tests.voices import (
     DOOR,
+    FORCED,
     LIGHT,
     PHRASES,
     codes,
@@ -37,7 +38,6 @@ from tests.voices import (
 
 __all__ = ["server"]
 pytestmark = needs_voice
-FORCED = {"phrases": PHRASES, "reject": False}
 
 
 def test_uploads(server):

@@ -16,6 +16,7 @@ from lipwise.service.warmup import drawn_face
 from tests.servers import packet
 
 DOOR, LIGHT = PHRASES = ["open the door", "turn on the light"]
+FORCED = {"phrases": PHRASES, "reject": False}
 PCM, JPEG = 1, 2
 BYTES_PER_SECOND = 32_000
 
