@@ -27,7 +27,8 @@ from tests.recordings import Take, media
 STAGES = [
     (mouth, "grey", "decoding pictures"),
     (face_mesh, "mesh", "face mesh"),
-    (mouth.MouthTracker, "__call__", "following the mouth"),
+    (face_mesh, "detect_faces", "face mesh"),
+    (scoring.Watcher, "look", "following the mouth"),
     (scoring.Scoring, "_score_pictures", "lip network"),
     (scoring.Scoring, "_score_sound", "audio features and network"),
     (decider.Learner, "adapt", "learning and applying a face"),
@@ -38,7 +39,7 @@ STAGES = [
 ]
 
 
-def cost(work: Callable[[], object], seconds: float, repeats: int = 2) -> float:
+def cost(work: Callable[[], object], seconds: float, repeats: int = 3) -> float:
     """CPU seconds of the whole process per second of media; the best of a few runs."""
     times = []
     for _ in range(repeats):
@@ -49,10 +50,10 @@ def cost(work: Callable[[], object], seconds: float, repeats: int = 2) -> float:
 
 
 def recognize(
-    streams: Iterable[list], grammar: object = "grid", engine: Engine | None = None
+    streams: Iterable[list], grammar: object = "grid", engine: Engine | None = None, **options
 ) -> None:
     for stream in streams:
-        for _ in Recognizer(grammar, engine=engine).run(stream):
+        for _ in Recognizer(grammar, engine=engine, **options).run(stream):
             pass
 
 
@@ -168,6 +169,13 @@ def main(
         "face mesh",
         mesh,
     )
+    learner = Recognizer("grid")
+    for _ in range(-(-48 // len(filmed))):
+        list(learner.run(media(filmed, learner.time)))
+    learned = cost(partial(recognize, [joined], profile=learner.profile()), seconds)
+    row("The same once the face is learned", learned, "face mesh", mesh)
+    noisy = [media([take.in_babble(0)]) for take in filmed]
+    row("The clips in 0 dB babble", cost(partial(recognize, noisy), seconds), "face mesh", mesh)
     hush = np.random.default_rng(0).normal(0, 1e-3, len(filmed[0].samples)).astype(np.float32)
     silent = media([replace(filmed[0].still(), samples=hush)] * 20)
     row("A face in a silent room", cost(partial(recognize, [silent]), 60), "face mesh", mesh)

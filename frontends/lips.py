@@ -11,27 +11,26 @@ from lipwise.frontends.mouth import PATCH_HEIGHT, PATCH_WIDTH, Mouth
 CROP_WIDTH, CROP_HEIGHT = 32, 24
 
 
-def crop(patch: Pixels) -> Pixels:
-    """The middle of a mouth patch at half size. The margin exists for training's warps."""
+def _middle(patch: Pixels) -> Pixels:
+    """A patch without its margin, which exists for training's warps."""
     top, left = PATCH_HEIGHT // 2 - CROP_HEIGHT, PATCH_WIDTH // 2 - CROP_WIDTH
-    middle = patch[top:-top, left:-left]
-    halved = cv2.resize(middle, (CROP_WIDTH, CROP_HEIGHT), interpolation=cv2.INTER_AREA)
+    return patch[top:-top, left:-left]
+
+
+def crop(patch: Pixels) -> Pixels:
+    halved = cv2.resize(_middle(patch), (CROP_WIDTH, CROP_HEIGHT), interpolation=cv2.INTER_AREA)
     return np.asarray(halved, np.uint8)
 
 
-class MouthMotion:
-    """How much the mouth has changed since the last call, in parts of its brightness.
+def coarse(mouth: Mouth) -> Floats:
+    """The mouth in parts of its brightness, so small that sensor noise averages out."""
+    cells = cv2.resize(_middle(mouth.patch), (8, 6), interpolation=cv2.INTER_AREA)
+    return np.divide(cells, cv2.mean(cells)[0] + 0.1, dtype=np.float32)
 
-    It is measured coarsely, where sensor noise averages out.
-    """
 
-    def __init__(self) -> None:
-        self._last: np.ndarray | None = None
-
-    def __call__(self, mouth: Mouth) -> float:
-        coarse = crop(mouth.patch).reshape(CROP_HEIGHT // 4, 4, -1, 4).sum(axis=(1, 3))
-        last, self._last = self._last, coarse / (coarse.mean() + 1)
-        return 0.0 if last is None else float(np.abs(self._last - last).max())
+def difference(one: Floats | None, other: Floats | None) -> float | None:
+    """The largest change between two `coarse` mouths."""
+    return None if one is None or other is None else cv2.norm(one, other, cv2.NORM_INF)
 
 
 class MouthPixels:

@@ -27,7 +27,9 @@ _SEARCHES = ((1, 1), (2, 1), (1, 1j), (1, 1), (1, -1j), (1, -1))
 _SMALLEST_UNIT_PIXELS = 48
 _SAME_FACE_CORRELATION, _SAME_LOOK_CORRELATION = 0.72, 0.88
 _CHANCES_TO_MATCH = 3
-_PLAINLY_A_FACE = 14.0
+_PLAINLY_A_FACE, _PLAINLY_THE_NOSE = 14.0, 7.0
+# How far a steady head may stray, in face units, and how many intervals it may go unmeshed.
+_STEADY, _LONGEST_STRETCH = 0.12, 9
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,17 +50,22 @@ class Mouth:
 
 
 class MouthTracker:
-    """Meshes the face every `mesh_interval`, and follows the nose by optical flow in between."""
+    """Meshes the face every `mesh_interval`, and follows the nose by optical flow in between.
 
-    def __init__(self, mesh_interval: Seconds = MESH_INTERVAL) -> None:
+    If `sparing`, the interval is stretched while the head stays where it was last meshed.
+    """
+
+    def __init__(self, mesh_interval: Seconds = MESH_INTERVAL, sparing: bool = False) -> None:
         self.brightness = 0.0  # of the mouth, or of the whole picture when there is no face
-        self._mesh_interval = mesh_interval
+        self._mesh_interval, self._stretch = mesh_interval, 1
+        self._longest_stretch = _LONGEST_STRETCH if sparing else 1
+        self._strayed = 0j
         self._reduction = 1
         self._shape = (0, 0)
         self._pose: Region | None = None
         self._face = Region(0, 1)  # where to mesh, relative to the pose
         self._last_seen: complex | None = None
-        self._due: Seconds = -np.inf
+        self._looked: Seconds = -np.inf
         self._searches = 0
         self._nose = np.zeros((_NOSE_SIDE, _NOSE_SIDE), np.uint8)
         self._lips = np.zeros(3, np.float32)
@@ -70,7 +77,9 @@ class MouthTracker:
         self._mouth_place, self._mouth_width = 0j, 0.0
 
     def __call__(self, frame: VideoFrame) -> Mouth | None:
-        due = not frame.time < self._due < frame.time + 1
+        wait = _SEARCH_INTERVAL if self._pose is None else self._mesh_interval * self._stretch
+        # Pictures may come a little out of order, but a long step back is a new clock.
+        due = not wait or not -_SEARCH_INTERVAL < frame.time - self._looked < wait
         if self._pose is None and not due:
             return None
         picture = self._picture(frame)
@@ -85,14 +94,14 @@ class MouthTracker:
             self._search(picture)
         if self._pose is None:
             self.brightness = float(picture[::8, ::8].mean())
-            self._due, self._chances = frame.time + _SEARCH_INTERVAL, _CHANCES_TO_MATCH
+            self._looked, self._chances = frame.time, _CHANCES_TO_MATCH
             return None
         pose, (height, width) = self._pose, picture.shape
         patch = Region(pose.centre + 0.08j * pose.axis, pose.axis).cut(
             picture, PATCH_WIDTH, PATCH_HEIGHT, PATCH_UNIT
         )
         if due:
-            self._due, self.brightness = frame.time + self._mesh_interval, float(patch.mean())
+            self._looked, self.brightness = frame.time, float(patch.mean())
         unit = abs(pose.axis)
         box = (pose.centre.real / width, pose.centre.imag / height, unit / width, unit / 2 / height)
         return Mouth(patch, self._lips, self._turned, box, self._person)
@@ -127,6 +136,9 @@ class MouthTracker:
         if not found.item() or error.item() > 12 or abs(shift) > 0.12:
             return False
         self._pose = Region(pose.centre + shift * pose.axis, pose.axis)
+        self._strayed += shift
+        if abs(self._strayed) > _STEADY or error.item() > _PLAINLY_THE_NOSE:
+            self._stretch = 1
         return True
 
     def _mesh(self, picture: Pixels, pose: Region) -> None:
@@ -155,6 +167,8 @@ class MouthTracker:
         if found[0] > 0:
             self._searches = 0
             self._settle(picture, found[1])
+            if found[0] > _PLAINLY_A_FACE and not self._chances:
+                self._stretch = self._longest_stretch
 
     def _find(self, picture: Pixels, view: Region) -> tuple[float, Points]:
         """Mesh the largest face, unless one is where ours just was."""
@@ -181,11 +195,15 @@ class MouthTracker:
             head.centre + self._mouth_place * head.axis,
             head.axis * (0.5 + 0.85 * self._mouth_width),
         )
+        steady = False
         if self._pose is not None and self._meshes > 1:
             shift, turn = pose.centre - self._pose.centre, pose.axis - self._pose.axis
             # Small differences are mostly the landmarks' own jitter.
             trust = min(0.2 + (6 * (abs(shift) + abs(turn)) / abs(pose.axis)) ** 2, 1)
             pose = Region(self._pose.centre + trust * shift, self._pose.axis + trust * turn)
+            steady = trust < 0.5
+        self._stretch = self._longest_stretch if steady else 1
+        self._strayed = 0j
         face = face_mesh.region_around(points)
         self._face = Region((face.centre - pose.centre) / pose.axis, face.axis / pose.axis)
         self._pose, self._nose = pose, self._cut_nose(picture, pose)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -30,7 +31,7 @@ class _Queued:
 
 class VideoTicks:
     """Queues pictures, and gives the mouth at a capture time. Pictures that no tick needs are
-    never decoded. Times must be asked for in order.
+    never decoded, and `skip_to` drops those that no later tick can need.
     """
 
     def __init__(self, tracker: MouthTracker) -> None:
@@ -64,10 +65,13 @@ class VideoTicks:
             self._drop_oldest()
 
     def at(self, time: Seconds) -> Mouth | None:
-        self.skip_to(time)
         if not self._queue:
             return None
-        before, after = self._queue[0], self._queue[min(1, len(self._queue) - 1)]
+        before = after = self._queue[0]
+        for after in islice(self._queue, 1, None):
+            if after.frame.time > time:
+                break
+            before = after
         since, until = round(time - before.frame.time, 4), round(after.frame.time - time, 4)
         distance, nearest = (
             (abs(since), before) if abs(since) <= abs(until) else (abs(until), after)

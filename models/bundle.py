@@ -60,6 +60,8 @@ class Bundle(Stored):
     """`rules` are selectable by name, and `rule` is the usual one. Without `calibration`,
     confidence is only the best sentence's share among its rivals. `grammar` is a stock name or
     JSGF. `mesh_interval` is the seconds between face meshes; None leaves it to the tracker.
+    With `sparing`, a steady head is meshed less often, and a mouth at rest is not scored again.
+    `retired` holds earlier video streams, for the profiles that were made with them.
     """
 
     format_version: int = FORMAT_VERSION
@@ -73,6 +75,8 @@ class Bundle(Stored):
     calibration: Calibration | None = None
     grammar: str = "commands"
     mesh_interval: float | None = None
+    sparing: bool = False
+    retired: list[Stream] = Field(default_factory=list)
 
     @classmethod
     def load(cls, folder: Path = SHIPPED) -> "Bundle":
@@ -80,7 +84,7 @@ class Bundle(Stored):
             stored = json.loads((folder / "bundle.json").read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
                 raise ModelError(f"{folder} was made by a newer Lipwise; upgrade to open it")
-            for stream in stored["streams"]:
+            for stream in stored["streams"] + stored.get("retired", []):
                 if stream["scorer"]["kind"] == "network":
                     graph = folder / Path(f"{stream['name']}.onnx").name
                     stream["scorer"]["graph"] = graph.read_bytes()
@@ -95,7 +99,7 @@ class Bundle(Stored):
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        for stream in self.streams:
+        for stream in self.streams + self.retired:
             if isinstance(stream.scorer, NetworkScorer):
                 (folder / f"{stream.name}.onnx").write_bytes(stream.scorer.graph)
         (folder / "bundle.json").write_text(self.model_dump_json() + "\n")

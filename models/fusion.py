@@ -8,10 +8,11 @@ from numba import njit
 
 from lipwise.models.rows import Rows
 from lipwise.models.stored import Array, Floats, Indices, Stored
+from lipwise.models.track_record import RECORD
 
 # The two SNRs of `SnrTracker`, in tens of dB; how much of this face has been learned, from 0 to 1;
-# likewise how well the lips know the grammar's words; `AgreementTracker`'s value.
-CONTEXT = ("snr_now", "snr", "adapted", "familiar", "agreement")
+# likewise how well the lips know the grammar's words; and the streams' track record.
+CONTEXT = ("snr_now", "snr", "adapted", "familiar", *RECORD)
 
 
 @dataclass(slots=True)
@@ -73,7 +74,9 @@ class GateRule(Stored):
         return self.from_inputs(self.inputs(cues))
 
     def from_inputs(self, inputs: Floats) -> Floats:
-        return sigmoid(np.tanh(inputs @ self.hidden + self.hidden_bias) @ self.slopes + self.bias)
+        # Cues are only ever added at the end, so a stored rule reads those that it was fitted on.
+        drive = inputs[..., : len(self.hidden)] @ self.hidden + self.hidden_bias
+        return sigmoid(np.tanh(drive) @ self.slopes + self.bias)
 
 
 def share_out(weights: Floats, present: Floats, normalise: bool = True) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 from pydantic import Field
 
+from lipwise.models.lip_layers import Convolutions
 from lipwise.models.stored import Array, Floats, Stored
 
 
@@ -17,13 +18,14 @@ class NetworkScorer(Stored):
 
     Its first output is state log-posteriors, which `log_priors` turn into scaled likelihoods.
     Output row i describes frame i - `delay`. Constant outputs named `weights_*` are layers that
-    may be refitted.
+    may be refitted, joined as `convolutions` says.
     """
 
     kind: Literal["network"] = "network"
     graph: bytes = Field(exclude=True, repr=False)
     delay: int
     log_priors: Array
+    convolutions: Convolutions = Convolutions()
 
     @cached_property
     def _session(self) -> Any:
@@ -49,7 +51,7 @@ class NetworkScorer(Stored):
         names = self._outputs("weights_")
         outputs = self._session.run(names, self._blank_inputs()) if names else []
         return {
-            name.removeprefix("weights_"): output.astype(np.float32)
+            name.removeprefix("weights_"): np.ascontiguousarray(output, np.float32)
             for name, output in zip(names, outputs, strict=True)
         }
 

@@ -19,6 +19,9 @@ def layout(scorer_columns: Mapping[str, int]) -> dict[str, slice]:
     return {name: slice(end - widths[name], end) for name, end in zip(widths, ends, strict=True)}
 
 
+STATUS_LAYOUT = layout({})
+
+
 @dataclass(slots=True)
 class Rows:
     """Some frames of one stream. `rows["scores"]` is the state log-likelihoods."""

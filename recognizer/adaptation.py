@@ -1,6 +1,8 @@
 """Learn one user's lips: from prompted phrases, or by overhearing clean speech."""
 
+from collections import deque
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -8,26 +10,28 @@ from rapidfuzz.distance import Levenshtein
 
 from lipwise.models.alignment import align
 from lipwise.models.graph import build_graph
-from lipwise.models.lip_layers import REFITTED, LipLayers, Refitter, log_posteriors
+from lipwise.models.lip_layers import LipLayers, Refitter, log_posteriors
 from lipwise.models.network import NetworkScorer
 from lipwise.models.profile import Profile
-from lipwise.models.rows import Rows
+from lipwise.models.rows import Rows, posteriors
 from lipwise.models.search import NO_BEAM, Search
 from lipwise.models.stored import Floats, ModelError
 from lipwise.recognizer.engine import CompiledGrammar, Engine
 from lipwise.recognizer.events import Enrolled
 from lipwise.recognizer.listener import Utterance
 
-RATE = 1.5e-3
+RATE = 2.5e-3
 EPOCHS = 8
 _STEPS_PER_OVERHEARD = 5
 # Learning stops here, which bounds its memory and its cost.
 _MOST_PHRASES, _LONGEST_TICKS = 24, 150
 _FULL_EXPERIENCE = 10
 _LEAD_FRAMES, _TRAIL_FRAMES = 30, 10
-# What a teacher must meet: SNR, the final's match, how near the sound comes to the filler model,
-# and how much better the lips fit it in time than out of time (the speaker's: by 2 to 6).
-_QUIET_SNR, _SURE, _LARGEST_DEFICIT, _LEAST_AGREEMENT = 10.0, 0.5, 1.7, 2.2
+# What a teacher must meet: SNR, the final's match, how near the sound comes to the filler model.
+_QUIET_SNR, _SURE, _LARGEST_DEFICIT = 10.0, 0.5, 1.7
+# How much better the lips must fit it in time than out of time: in this phrase, and on average over
+# the last few. The speaker's give 1 to 5, the less for unknown words; another's seldom over 1.
+_LEAST_AGREEMENT, _LEAST_USUAL_AGREEMENT, _RECENT_PHRASES = 1.2, 1.5, 4
 _WRONG_SHIFTS = (-20, -14, -8, 8, 14, 20)
 _PRECISION = 2**11
 
@@ -53,8 +57,18 @@ class _Lesson:
     states: np.ndarray
     agreement: float
 
-    def teach(self, refitter: Refitter) -> None:
-        refitter.step(self.features.astype(np.float32), self.states)
+    def teach(self, refitter: Refitter, offsets: Floats) -> None:
+        refitter.step(self.features.astype(np.float32), self.states, offsets)
+
+
+def _offsets(lessons: list[_Lesson], log_priors: Floats) -> Floats:
+    """How much rarer each state is in `lessons` than it was in training, as a logarithm.
+
+    Refitting takes that as given, or it would unlearn the phones that the lessons lack.
+    """
+    counts = np.bincount(np.concatenate([x.states for x in lessons]), minlength=len(log_priors))
+    offsets = np.log((counts + 1) / counts.sum()) - np.log(posteriors(log_priors))
+    return np.asarray(np.minimum(offsets, 0), np.float32)
 
 
 def _ticks(video: Rows) -> tuple[np.ndarray, Floats]:
@@ -84,6 +98,7 @@ class Learner:
         self._lessons = list(self._enrolled)
         self._layers = self._starting_layers() if self._profile else None
         self._memory = self._layers.memory() if self._layers else []
+        self._agreements: deque[float] = deque(maxlen=_RECENT_PHRASES)
         self._refitter: Refitter | None = None
         self._rng = np.random.default_rng(0)
         self._owed = _STEPS_PER_OVERHEARD * len(self._lessons)
@@ -92,8 +107,8 @@ class Learner:
         assert self._scorer is not None
         changes = self._profile.arrays if self._profile else {}
         shipped = self._scorer.layers
-        own = {name: shipped[name] + changes.get(name, np.float32(0)) for name in REFITTED}
-        return LipLayers(shipped | own)
+        own = {name: layer + changes.get(name, np.float32(0)) for name, layer in shipped.items()}
+        return LipLayers(own, self._scorer.convolutions)
 
     @property
     def _phrases(self) -> int:
@@ -116,7 +131,7 @@ class Learner:
             self._start_afresh()
         # One step at a time, so that no event waits long. One phrase alone would only mislead.
         if self._owed and len(self._lessons) > 1:
-            self._practise()
+            self._practise(self._scorer.log_priors)
         if self._layers is not None:
             starts, features = _ticks(video)
             if len(starts):
@@ -124,22 +139,24 @@ class Learner:
                 frames = (starts[:, None] + (0, 1)).ravel()
                 video["scores"][frames] = log_posteriors(logits) - self._scorer.log_priors
 
-    def _practise(self) -> None:
+    def _practise(self, log_priors: Floats) -> None:
         if self._layers is None:
             self._layers = self._starting_layers()
             self._memory = self._layers.memory()
         self._refitter = self._refitter or Refitter(self._layers, RATE)
         self._owed -= 1
         newest = self._owed % 2 == 0
-        self._lessons[-1 if newest else self._rng.integers(len(self._lessons))].teach(
-            self._refitter
-        )
+        lesson = self._lessons[-1 if newest else self._rng.integers(len(self._lessons))]
+        lesson.teach(self._refitter, _offsets(self._lessons, log_priors))
 
     def overhear(self, utterance: Utterance, match: float) -> None:
         if self._scorer is None or match < _SURE or self._phrases >= _MOST_PHRASES:
             return
         lesson = self._lesson(utterance, utterance.hypotheses[0].words)
-        if isinstance(lesson, _Lesson) and lesson.agreement > _LEAST_AGREEMENT:
+        if not isinstance(lesson, _Lesson):
+            return
+        self._agreements.append(lesson.agreement)
+        if lesson.agreement > _LEAST_AGREEMENT and fmean(self._agreements) > _LEAST_USUAL_AGREEMENT:
             self._lessons.append(lesson)
             self._owed += _STEPS_PER_OVERHEARD
 
@@ -187,17 +204,20 @@ class Learner:
 
     def _fit(self, lessons: list[_Lesson]) -> LipLayers:
         layers, rng = self._starting_layers(), np.random.default_rng(0)
-        refitter = Refitter(layers, RATE)
+        assert self._scorer is not None
+        refitter, offsets = Refitter(layers, RATE), _offsets(lessons, self._scorer.log_priors)
         for _ in range(EPOCHS):
             for index in rng.permutation(len(lessons)):
-                lessons[index].teach(refitter)
+                lessons[index].teach(refitter, offsets)
         return layers
 
     def _snapshot(self, layers: LipLayers | None) -> Profile | None:
         if layers is None or self._scorer is None:
             return None
         # Rounding makes the file a third of the size.
-        changes = {name: layers.weights[name] - self._scorer.layers[name] for name in REFITTED}
+        changes = {
+            name: layers.weights[name] - self._scorer.layers[name] for name in layers.refitted
+        }
         rounded = {
             n: (np.round(c * _PRECISION) / _PRECISION).astype(np.float16)
             for n, c in changes.items()
@@ -225,7 +245,8 @@ class Learner:
             read = search.complete()
             return int(Levenshtein.distance(lesson.words, read[0].words if read else []))
 
-        before, after = sum(errors(LipLayers(scorer.layers), lesson) for lesson in lessons), 0
+        shipped = LipLayers(scorer.layers, scorer.convolutions)
+        before, after = sum(errors(shipped, lesson) for lesson in lessons), 0
         for fold in range(3):
             layers = self._fit([lesson for n, lesson in enumerate(lessons) if n % 3 != fold])
             after += sum(errors(layers, lesson) for lesson in lessons[fold::3])

@@ -37,7 +37,7 @@ class Decider:
             [stream.medium == "video" for stream in engine.bundle.streams],
             [max(part.stop for part in columns.values()) for columns in engine.layouts],
         )
-        # Steps end where the first stream's blocks do, so that its rows never wait.
+        # Steps end where the slowest stream's blocks do, so that its rows never wait.
         self._phase = engine.bundle.streams[0].scorer.delay
         self._origin: Seconds = 0.0
         self._frame = 0
@@ -78,6 +78,11 @@ class Decider:
     def _step_frames(self) -> int:
         return BLOCK_FRAMES - (self._frame + self._phase) % BLOCK_FRAMES
 
+    def _keep_step(self, video: Rows, camera: int) -> None:
+        streams = self._engine.bundle.streams
+        seen = streams[camera].scorer.delay + self._synchroniser.offset if video.present[-1] else 0
+        self._phase = max(streams[0].scorer.delay, seen)
+
     def _step(self, taken: list[Floats], now: Seconds, events: list[Event]) -> None:
         rows = list(map(Rows, taken, self._engine.layouts))
         for stream, used in zip(rows, self._used, strict=True):
@@ -85,6 +90,7 @@ class Decider:
                 stream.present[:] = 0
         if self._engine.camera is not None:
             self.learner.adapt(rows[self._engine.camera])
+            self._keep_step(rows[self._engine.camera], self._engine.camera)
         step = self._weigher(rows, self.learner.experience)
         self._frame += len(step.fused)
         events.append(

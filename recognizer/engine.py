@@ -5,7 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from lipwise.models.bundle import SHIPPED, Bundle
 from lipwise.models.grammar import GrammarError, parse_pronunciations, phrase_grammar
 from lipwise.models.graph import Graph, build_graph
 from lipwise.models.jsgf import looks_like_jsgf, parse_jsgf
+from lipwise.models.profile import Profile
 from lipwise.models.rows import layout
 from lipwise.models.spoken import spoken_words
 from lipwise.models.stored import ModelError
@@ -66,6 +67,22 @@ class Engine:
         named = self.settings.grammar
         own = stock_grammars().get(self.bundle.grammar, self.bundle.grammar)
         self.default_source = _source(read_grammar(named)) if named else own
+
+    def for_profile(self, profile: Profile | None) -> "Engine":
+        """This engine or, if `profile` was made with lips that it has retired, one with those."""
+        return self._retired.get(profile.network, self) if profile else self
+
+    @cached_property
+    def _retired(self) -> dict[str, "Engine"]:
+        engines = {}
+        for old in self.bundle.retired:
+            streams = [
+                old.model_copy(update={"name": now.name}) if now.medium == old.medium else now
+                for now in self.bundle.streams
+            ]
+            bundle = self.bundle.model_copy(update={"streams": streams, "retired": []})
+            engines[getattr(old.scorer, "fingerprint", "")] = Engine(self.settings, bundle)
+        return engines
 
     def compile(
         self, source: str | Sequence[str] | None = None, settings: RecognizerSettings | None = None

@@ -30,7 +30,7 @@ class Recognizer:
         settings: RecognizerSettings | None = None,
         profile: Profile | None = None,
     ) -> None:
-        self._engine = engine or default_engine()
+        self._engine = (engine or default_engine()).for_profile(profile)
         self._settings = settings or self._engine.settings
         self._grammar = self._compiled(grammar)
         self._scoring = Scoring(self._engine, self._settings.streams)

@@ -8,35 +8,28 @@ import numpy as np
 
 from lipwise.frontends.catalogue import AUDIO_FRONT_ENDS, VIDEO_FRONT_ENDS
 from lipwise.frontends.clock import AudioClock
-from lipwise.frontends.lips import MouthMotion
 from lipwise.frontends.media import (
     BLOCK_FRAMES,
     BLOCK_SAMPLES,
     BLOCK_SECONDS,
-    BLOCK_TICKS,
     FRAME_RATE,
     SAMPLE_RATE,
-    TICK_FRAMES,
     TICK_RATE,
     AudioChunk,
     Floats,
     Media,
     Seconds,
 )
-from lipwise.frontends.mouth import MESH_INTERVAL, Mouth, MouthTracker
 from lipwise.frontends.stillness import Stillness
-from lipwise.frontends.ticks import NEAR, VideoTicks
+from lipwise.frontends.ticks import NEAR
 from lipwise.models.bundle import Stream
-from lipwise.models.rows import STATUS_WIDTH
+from lipwise.models.rows import STATUS_LAYOUT, STATUS_WIDTH
 from lipwise.recognizer.engine import Engine
+from lipwise.recognizer.watching import CAMERA_OFF, LAST_TICK, Watcher
 
 # How long sound waits for its pictures. A long chunk's own length is not counted against them.
 VIDEO_WAIT: Seconds = 0.16
 _FORGIVEN_CHUNK: Seconds = 0.5
-# With no picture for this long the camera counts as off, and nothing waits for it.
-_CAMERA_OFF: Seconds = 0.6
-_BLOCKS_PER_GLANCE = 12
-_LAST_TICK: Seconds = (BLOCK_TICKS - 1) / TICK_RATE
 
 
 class _Track:
@@ -53,13 +46,17 @@ class _Track:
         self._idle = np.zeros((BLOCK_FRAMES, self.width - STATUS_WIDTH), np.float32)
 
     def score(self, block: object, status: Floats) -> None:
+        self.take_in(block)
+        self.repeat(status)
+
+    def take_in(self, block: object) -> None:
+        """Run the scorer on a block, without giving rows for it."""
         if self._score is None:
             known = AUDIO_FRONT_ENDS if self.stream.medium == "audio" else VIDEO_FRONT_ENDS
             front_end: Callable[..., Floats] = known[self.stream.front_end]()
             scorer = self.stream.scorer.start()
             self._score = lambda media: scorer(front_end(media))
         self._idle = self._score(block)
-        self.repeat(status)
 
     def repeat(self, status: Floats) -> None:
         """Let the last block's scores stand for this block too."""
@@ -96,14 +93,12 @@ class Scoring:
     def __init__(self, engine: Engine, media: Sequence[str]) -> None:
         self._streams = engine.bundle.streams
         self._hears, self._sees = "audio" in media, "video" in media
-        interval = engine.bundle.mesh_interval
-        self._tracker = MouthTracker(MESH_INTERVAL if interval is None else interval)
-        self._ticks = VideoTicks(self._tracker)
+        self._watcher = Watcher(engine.bundle)
+        self._ticks = self._watcher.ticks
         self._clock = AudioClock()
-        self._stillness, self._motion = Stillness(), MouthMotion()
+        self._stillness = Stillness()
         self._heard = np.zeros((BLOCK_FRAMES, STATUS_WIDTH), np.float32)
-        self._heard[:, 0] = self._hears
-        self._glimpsed: Mouth | None = None
+        self._heard[:, STATUS_LAYOUT["present"]] = self._hears
         self._begin()
 
     def _begin(self) -> None:
@@ -113,6 +108,7 @@ class Scoring:
         self._awaited: deque[_Awaited] = deque()
         self._origin, self._blocks, self._taken = self._clock.time, 0, [0] * len(self._tracks)
         self._stillness.wake()
+        self._watcher.wake()
 
     @property
     def time(self) -> Seconds:
@@ -196,38 +192,19 @@ class Scoring:
             if newest is None:
                 expected = self._sees and not self._origin and block.time < VIDEO_WAIT
             else:
-                expected = -_CAMERA_OFF < newest - block.captured < _LAST_TICK - NEAR
-            if expected and self._video and now < block.time + _LAST_TICK + VIDEO_WAIT:
+                expected = -CAMERA_OFF < newest - block.captured < LAST_TICK - NEAR
+            if expected and self._video and now < block.time + LAST_TICK + VIDEO_WAIT:
                 return
             self._score_pictures(self._awaited.popleft())
 
     def _score_pictures(self, block: _Awaited) -> None:
-        status = np.zeros((BLOCK_FRAMES, STATUS_WIDTH), np.float32)
-        mouths: list[Mouth | None] = []
-        if self._ticks.newest is not None and self._ticks.newest > block.captured - _CAMERA_OFF:
-            # In a silent room, only an occasional glance keeps track of the face.
-            if not block.still_for:
-                mouths = [
-                    self._ticks.at(block.captured + n / TICK_RATE) for n in range(BLOCK_TICKS)
-                ]
-                self._glimpsed = mouths[-1]
-            elif block.still_for % _BLOCKS_PER_GLANCE == 0:
-                self._glimpsed = self._ticks.at(block.captured)
-            self._ticks.skip_to(block.captured)
-            status[:, 6] = self._tracker.brightness + 1
-            for rows, mouth in zip(
-                status.reshape(-1, TICK_FRAMES, STATUS_WIDTH),
-                mouths or [self._glimpsed] * BLOCK_TICKS,
-                strict=True,
-            ):
-                if mouth is not None:
-                    live = bool(mouths) and not mouth.frozen
-                    rows[:, :6], rows[:, 7] = (live, mouth.person, *mouth.box), mouth.turned
-        seen = [mouth for mouth in mouths if mouth is not None]
-        if seen:
-            status[:, 8] = self._motion(seen[-1])
+        view = self._watcher.look(block.captured, block.still_for)
         for track in self._video:
-            if seen:
-                track.score([mouth or seen[0] for mouth in mouths], status)
+            if view.missed:
+                track.take_in(view.missed)
+            if view.unchanged:
+                track.repeat(view.status)
+            elif view.mouths:
+                track.score(view.mouths, view.status)
             else:
-                track.skip(status)
+                track.skip(view.status)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lipwise.configs.text import ConfigError
-from lipwise.models.agreement import AgreementTracker
 from lipwise.models.fusion import CONTEXT, Cues, GateRule, fuse, share_out
 from lipwise.models.reliability import ReliabilityTracker
-from lipwise.models.rows import MOST_TURNED, Rows
+from lipwise.models.rows import MOST_TURNED, STATUS_WIDTH, Rows
 from lipwise.models.snr import SnrTracker
 from lipwise.models.stored import Floats
+from lipwise.models.track_record import TrackRecord
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.events import Box, Hint, Weights
 
@@ -41,9 +41,11 @@ class Weigher:
         self._names = [stream.name for stream in bundle.streams]
         self._camera = engine.camera
         self._familiar = 0.0
-        self._agreement = AgreementTracker(engine.log_priors[0])
         self._reliability = ReliabilityTracker(np.stack([s.dispersion for s in bundle.streams]))
         self._snr = SnrTracker(engine.log_priors[0]) if "levels" in engine.layouts[0] else None
+        self._record: TrackRecord | None = None
+        if isinstance(self._rule, GateRule) and self._camera is not None:
+            self._record = TrackRecord(engine.log_priors[0], engine.log_priors[self._camera])
 
     def expect(self, words: list[str]) -> None:
         """Note how many of a grammar's words the lips were trained on."""
@@ -56,17 +58,18 @@ class Weigher:
         scores = [stream["scores"] for stream in rows]
         snr = self._snr(rows[0]) if self._snr is not None and present[0, 0] else None
         cues = Cues(rows, self._reliability(scores, present), None)
-        if np.count_nonzero(present.any(axis=0)) < 2:
+        counts = present.sum(axis=0).tolist()
+        if len(counts) - counts.count(0) < 2:
             weights = present[:, :, None]
         else:
-            if snr is not None and self._camera is not None:
+            if snr is not None and self._record and self._camera is not None:
                 cues.context = np.empty((len(snr), len(CONTEXT)), np.float32)
                 cues.context[:, :2] = snr / 10
                 cues.context[:, 2:4] = adapted, max(adapted, self._familiar)
-                cues.context[:, 4] = self._agreement(scores[0], scores[self._camera])
+                cues.context[:, 4:] = self._record(scores[0], scores[self._camera])
             weights = share_out(self._rule(cues), present, self._rule.normalise)
         fused = fuse(scores, weights, self._class_states)
-        if not present[:, 0].all():
+        if counts[0] < len(present):
             # Where no stream has anything to say, nothing was said.
             fused[~present.any(axis=1), 1:] = -3
         return Step(fused, weights, cues, snr)
@@ -74,28 +77,31 @@ class Weigher:
     def report(self, step: Step, time: float, video_offset: float) -> Weights:
         """The event for a step's last frame."""
         count = len(self._names)
-        shares = step.weights[-1].sum(axis=1) / step.weights.shape[2]
-        numbers = [round(x, 3) for x in shares.tolist() + step.cues.reliability[-1].tolist()]
+        shares = [sum(classes) / len(classes) for classes in step.weights[-1].tolist()]
+        numbers = [round(x, 3) for x in shares + step.cues.reliability[-1].tolist()]
         weights, temporal, dispersion = (
             dict(zip(self._names, numbers[at : at + count], strict=True))
             for at in range(0, 3 * count, count)
         )
         snr = None if step.snr is None else round(float(step.snr[-1, 1]), 1)
-        mouth, hint = (None, None) if self._camera is None else _view(step.rows[self._camera])
+        mouth, hint, camera = None, None, self._camera
+        if camera is not None:
+            mouth, hint = _view(step.rows[camera], used=shares[camera] > 0)
         face = mouth is not None
         return Weights(time, weights, dispersion, temporal, snr, face, mouth, hint, video_offset)
 
 
-def _view(rows: Rows) -> tuple[Box | None, Hint | None]:
-    brightness = rows["brightness"][-1, 0]
+def _view(rows: Rows, used: bool) -> tuple[Box | None, Hint | None]:
+    last, columns = rows.values[-1, :STATUS_WIDTH].tolist(), rows.columns
+    [brightness], place = last[columns["brightness"]], last[columns["box"]]
     if not brightness:
         return None, None
-    if not rows["box"][-1, 2]:
+    if not any(place):
         return None, "too_dark" if brightness < _DARK else "no_face"
-    box = Box(*(round(number, 4) for number in rows["box"][-1].tolist()))
+    box = Box(*(round(number, 4) for number in place))
     if brightness < _DARK:
         return box, "too_dark"
-    if abs(rows["turned"][-1, 0]) > MOST_TURNED:
+    if abs(*last[columns["turned"]]) > MOST_TURNED:
         return box, "turned"
-    covered = rows.present.all() and not rows.usable.any()
+    covered = not used and rows.present.all() and not rows.usable.any()
     return box, "covered" if covered else None

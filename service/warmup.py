@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from lipwise.frontends.media import SAMPLE_RATE, AudioChunk, Pixels, VideoFrame
+from lipwise.models.lip_layers import compile_kernels
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.recognizer import Recognizer
 
@@ -28,6 +29,7 @@ def drawn_face(opening: int) -> Pixels:
 
 
 def warm_up(engine: Engine) -> None:
+    compile_kernels()
     settings = engine.settings.changed(streams=["audio", "video"], reject=False)
     recognizer = Recognizer(engine=engine, settings=settings)
     samples = SAMPLE_RATE // _PICTURE_RATE
@@ -35,7 +37,7 @@ def warm_up(engine: Engine) -> None:
     for index, sound in enumerate(noise):
         time = index / _PICTURE_RATE
         recognizer.push(VideoFrame(cv2.imencode(".jpg", drawn_face(index % 7))[1].tobytes(), time))
-        recognizer.push(AudioChunk(sound * (index % 7), SAMPLE_RATE, time))
+        recognizer.push(AudioChunk(sound * (index % 7 * (index > 1)), SAMPLE_RATE, time))
     # Long enough to hold any short sentence, so that the forced final is aligned and judged.
     recognizer.push(AudioChunk(np.tile(noise.ravel(), 2), SAMPLE_RATE, recognizer.time))
     recognizer.flush()

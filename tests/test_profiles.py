@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 from lipwise.frontends.files import FileSource
 from lipwise.models import bundle, profile
 from lipwise.models.bundle import Bundle
-from lipwise.models.lip_layers import NAMES, REFITTED, LipLayers, log_posteriors
+from lipwise.models.lip_layers import Convolutions, LipLayers, log_posteriors
 from lipwise.models.phones import PHONE_STATES
 from lipwise.models.profile import Profile, ProfileFolder
 from lipwise.models.stored import ModelError
@@ -25,30 +25,33 @@ def lips():
     return default_engine().bundle.streams[1].scorer
 
 
-def test_the_numpy_layers_give_the_networks_scores():
-    score, layers = lips().start(), LipLayers(lips().layers)
+@pytest.mark.parametrize("retired", [False, True])
+def test_the_numpy_layers_give_the_networks_scores(retired):
+    scorer = default_engine().bundle.retired[0].scorer if retired else lips()
+    score, layers = scorer.start(), LipLayers(scorer.layers, scorer.convolutions)
     memory, rng = layers.memory(), np.random.default_rng(0)
     for _ in range(10):
         rows = score(rng.normal(120, 30, (2, 24, 32)).astype(np.float32))
         logits, _ = layers.forward(rows[:, 81:].reshape(2, -1), memory)
         # The network's matrices are rounded to seven bits.
-        assert np.abs(log_posteriors(logits) - lips().log_priors - rows[:, :79]).mean() < 0.15
+        assert np.abs(log_posteriors(logits) - scorer.log_priors - rows[:, :79]).mean() < 0.15
 
 
-@pytest.mark.parametrize("name", REFITTED)
-def test_gradients_equal_finite_differences(name):
-    rng = np.random.default_rng(1)
-    shapes = dict(zip(NAMES, [(7, 4), (13, 4), (13, 4), (13, 4), (5, 158)], strict=True))
+@pytest.mark.parametrize("name", ["project", "temporal0", "temporal1", "temporal2"])
+@pytest.mark.parametrize("normalised", [False, True])
+def test_gradients_equal_finite_differences(name, normalised):
+    rng, plan = np.random.default_rng(1), Convolutions(dilations=(1, 4, 1), normalised=normalised)
+    shapes = dict(zip(plan.layer_names, [(7, 4), (13, 4), (13, 4), (13, 4), (5, 158)], strict=True))
     weights = {key: rng.normal(0, 0.4, shape) for key, shape in shapes.items()}
     features, states = rng.normal(size=(9, 6)), rng.integers(79, size=18)
-    direction = rng.normal(size=shapes[name])
+    direction, offsets = rng.normal(size=shapes[name]), rng.normal(size=79)
 
     def loss(step):
-        layers = LipLayers(weights | {name: weights[name] + step * direction})
+        layers = LipLayers(weights | {name: weights[name] + step * direction}, plan)
         logits, _ = layers.forward(features, layers.memory())
-        return -log_softmax(logits, axis=1)[np.arange(18), states].sum()
+        return -log_softmax(logits + offsets, axis=1)[np.arange(18), states].sum()
 
-    slope = (LipLayers(weights).gradients(features, states)[name] * direction).sum()
+    slope = (LipLayers(weights, plan).gradients(features, states, offsets)[name] * direction).sum()
     assert slope == pytest.approx((loss(1e-6) - loss(-1e-6)) / 2e-6, rel=1e-4)
 
 
@@ -74,13 +77,19 @@ def test_a_profile_is_private_and_opens_whole(tmp_path):
         Recognizer(profile=opened)
 
 
-def test_a_profile_of_format_1_works_with_the_shipped_model():
-    """New lip weights must bring a migration for profiles; see docs/formats.md."""
+def test_a_profile_of_format_1_gets_the_lips_that_it_was_made_for():
+    """New lip weights must keep the old among the bundle's `retired`; see docs/model.md."""
     stored = Profile.load(ROOT / "tests" / "data" / "format-1.profile")
-    plain, adapted = (list(Recognizer(profile=p).run(FileSource(SAMPLE))) for p in (None, stored))
-    assert [e.dispersion for e in plain if e.type == "weights"] != [
-        e.dispersion for e in adapted if e.type == "weights"
-    ]
+    unchanged = Profile(stored.network, stored.phrases, {})
+
+    def dispersions(profile):
+        events = Recognizer(profile=profile).run(FileSource(SAMPLE))
+        return [event.dispersion["video"] for event in events if event.type == "weights"]
+
+    assert dispersions(stored) != dispersions(unchanged) != dispersions(None)
+    again = Recognizer(profile=stored).profile()
+    assert again.network == stored.network != lips().fingerprint
+    assert all(np.array_equal(again.arrays[name], stored.arrays[name]) for name in stored.arrays)
 
 
 def test_being_killed_while_saving_leaves_the_old_profile_whole(tmp_path):

@@ -159,7 +159,7 @@ def test_other_rates_channels_and_frame_rates_give_the_same_words(rate, channels
 
 def test_a_broken_picture_is_reported_and_the_stream_goes_on():
     jpegs = [replace(f, image=cv2.imencode(".jpg", f.image)[1].tobytes()) for f in sample()[1]]
-    jpegs[20] = replace(jpegs[20], image=b"\xff\xd8 not a picture")
+    jpegs[21] = replace(jpegs[21], image=b"\xff\xd8 not a picture")
     events = list(forced().run(stream(pictures=jpegs)))
     assert [event.code for event in events if event.type == "error"] == ["bad_frame"]
     assert heard(events) == heard(forced().run(stream()))

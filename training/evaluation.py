@@ -102,7 +102,7 @@ class Evaluator:
         profile: Profile | None = None,
         cache: Path | None = None,
     ) -> None:
-        bundle = engine.bundle
+        bundle = engine.for_profile(profile).bundle
         media = np.array([stream.medium == "audio" for stream in bundle.streams])
         fixed = {
             f"fixed {weight}": FixedRule(weights=np.where(media, weight, 1 - weight))

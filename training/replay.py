@@ -51,7 +51,8 @@ def score_file(engine: Engine, path: Path, cache: Path | None = None) -> Scored:
     if cache and has_video:
         video = [stream for stream in engine.bundle.streams if stream.medium == "video"]
         identity = [(s.model_dump_json(), getattr(s.scorer, "fingerprint", "")) for s in video]
-        digest = hashlib.sha256(repr(identity).encode() + path.read_bytes()).hexdigest()
+        watching = (engine.bundle.mesh_interval, engine.bundle.sparing)
+        digest = hashlib.sha256(repr((identity, watching)).encode() + path.read_bytes()).hexdigest()
         stored = cache / f"{digest[:32]}.npz"
     needs_video = has_video and not (stored and stored.exists())
 

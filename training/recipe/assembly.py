@@ -18,7 +18,7 @@ from lipwise.recognizer.enrolment import enrol_phrase
 from lipwise.recognizer.recognizer import Recognizer
 from lipwise.training.manifest import Entry
 from lipwise.training.recipe.calibration import AudioExamples, Example, examples, fit_calibration
-from lipwise.training.recipe.gate import Group, Trial, fit_gate, rescored_error_rate, trials
+from lipwise.training.recipe.gate import Group, Trial, decoded_error_rate, fit_gate, trials
 from lipwise.training.recipe.networks import FACE_FOLDS, NEW_WORDS, SHIPPED_LIPS, Fold, Networks
 from lipwise.training.recipe.tuning_noise import tuning_noises
 from lipwise.training.replay import score_file
@@ -31,6 +31,8 @@ ABLATIONS = {
     "L and R": ("L", "R"),
     "the SNR": ("snr_now", "snr"),
     "agreement": ("agreement",),
+    "how sure each stream is": ("sound_sure", "lips_sure"),
+    "a voice with the lips": ("voiced",),
     "enrolment and vocabulary": ("adapted", "familiar"),
     "all but L and R": CONTEXT,
     "everything": tuple(INPUTS),
@@ -49,6 +51,7 @@ class Assembly:
         self._vocabulary = sorted({word for entry in self._known for word in entry.text.split()})
         self._parts: dict[str, object] = {"rules": {"default": self._blank_gate()}}
         self._dispersion: list[dict[str, np.ndarray]] = [{}, {}]
+        self._graph = Engine(bundle=self.bundle(SHIPPED_LIPS)).compile("grid").graph
 
     def _blank_gate(self) -> GateRule:
         zeros = {"hidden": (len(INPUTS), 1), "hidden_bias": (1,), "slopes": (1, 2), "bias": (2,)}
@@ -64,7 +67,7 @@ class Assembly:
         ]
         fixed = {"name": "default", "rule": "default", "beam": BEAM, "word_penalty": WORD_PENALTY}
         return Bundle.model_validate(
-            {"streams": streams, "units": PhoneUnits(), **fixed, **self._parts}
+            {"streams": streams, "units": PhoneUnits(), "sparing": True, **fixed, **self._parts}
         )
 
     def _group(self, engine: Engine, entries: list[Entry], sentences: int, **rest: object) -> Group:
@@ -91,14 +94,16 @@ class Assembly:
             )
 
     def _groups(self) -> Iterator[Group]:
-        yield self._group(Engine(bundle=self.bundle(SHIPPED_LIPS)), self._known, 600)
+        yield self._group(Engine(bundle=self.bundle(SHIPPED_LIPS)), self._known, 1500)
         for fold in (*FACE_FOLDS, NEW_WORDS):
             engine, familiar = Engine(bundle=self.bundle(fold)), not fold.words
             if not familiar:
                 yield self._group(engine, self._known[:40], 80, familiar=False)
             for speaker in fold.speakers:
                 own = [entry for entry in self._faces if entry.speaker == speaker]
-                yield self._group(engine, own, 40 + 25 * min(len(own), 5), familiar=familiar)
+                yield self._group(
+                    engine, own, 40 + 25 * min(len(own), 5), familiar=familiar, stranger=True
+                )
                 if len(own) >= 5:
                     yield from self._enrolled(engine, own, 120, familiar)
 
@@ -114,7 +119,7 @@ class Assembly:
             for name in ("scores", "inputs", "states")
         )
         return {
-            "default": fit_gate(chosen, self._vocabulary),
+            "default": fit_gate(chosen, self._graph),
             "makkook": fit_genetic(LabelledFrames(scores, np.expm1(inputs[:, :4]), states)),
             "equal": FixedRule(weights=np.array([0.5, 0.5], np.float32)),
         }
@@ -132,12 +137,13 @@ class Assembly:
                 ]
                 rule = fit_gate(
                     [t for t, out in zip(found, tested, strict=True) if not out],
-                    self._vocabulary,
+                    self._graph,
                     without,
+                    steps=300,
                 )
                 halves.append(
-                    rescored_error_rate(
-                        rule, [t for t, out in zip(found, tested, strict=True) if out]
+                    decoded_error_rate(
+                        rule, [t for t, out in zip(found, tested, strict=True) if out], self._graph
                     )
                 )
             rates[name] = round(float(np.mean(halves)), 2)
@@ -152,7 +158,11 @@ class Assembly:
         def fitted(engine: Engine) -> Engine:
             return Engine(bundle=engine.bundle.model_copy(update=self._parts))
 
-        for number, (group, trial) in enumerate(found[::2]):
+        # The known face is seldom misread, and users are strangers.
+        balanced = [
+            pair for n, pair in enumerate(found) if n % (4 if pair[1].speaker == "s01" else 2) == 0
+        ]
+        for number, (group, trial) in enumerate(balanced):
             engine, streams = fitted(group.engine), ["video"] if number % 6 == 0 else None
             for grammar in ("grid", "commands")[: 1 + (number % 2 == 0)]:
                 kind = "sentence" if grammar == "grid" else "other phrase"
@@ -184,7 +194,9 @@ class Assembly:
         self._parts["calibration"] = fit_calibration(
             list(tqdm(self._examples(found), "confidence"))
         )
-        self.bundle(SHIPPED_LIPS).save(target)
+        # The lips that released profiles belong to cannot be rebuilt, so they are carried over.
+        retired = Bundle.load(target).retired if (target / "bundle.json").exists() else []
+        self.bundle(SHIPPED_LIPS).model_copy(update={"retired": retired}).save(target)
         self.bundle(NEW_WORDS).save(work / "folds" / NEW_WORDS.name)
         for fold in FACE_FOLDS:
             self._parts["rules"] = self._rules(

@@ -6,20 +6,31 @@ from torch.nn import functional
 
 from lipwise.frontends.lips import CROP_HEIGHT, CROP_WIDTH
 from lipwise.frontends.media import BLOCK_TICKS, TICK_FRAMES
-from lipwise.models.lip_layers import DILATIONS, NAMES, SOFTENING
+from lipwise.models.lip_layers import SOFTENING, Convolutions
 from lipwise.models.phones import STATE_COUNT
 
 # Output row i describes frame i - DELAY.
 DELAY = 7
-WIDTH = 192
+WIDTH, DILATIONS = 192, (1, 2, 4, 1)
+CONVOLUTIONS = Convolutions(dilations=DILATIONS, normalised=True)
 PIXELS = CROP_HEIGHT * CROP_WIDTH
-OUTPUTS = ["scores", "visible", "tick_start", "features", *(f"weights_{name}" for name in NAMES)]
-_RESTING_FACE_DECAY = 0.98
+OUTPUTS = ["scores", "visible", "tick_start", "features"]
+OUTPUTS += [f"weights_{name}" for name in CONVOLUTIONS.layer_names]
+_RESTING_FACE_DECAY, _DROPOUT = 0.98, 0.12
 
 
-def _convolution(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Sequential:
-    layer = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
-    return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU())
+class _Halving(nn.Module):
+    """A convolution with stride 2. Its kernel is held as a matrix, which Muon needs."""
+
+    def __init__(self, inputs: int, outputs: int, side: int) -> None:
+        super().__init__()
+        self.shape = (outputs, side, side, inputs)
+        self.kernel = nn.Linear(side * side * inputs, outputs, bias=False)
+        self.norm = nn.BatchNorm2d(outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        kernel = self.kernel.weight.view(self.shape).permute(0, 3, 1, 2)
+        return functional.relu(self.norm(functional.conv2d(x, kernel, None, 2, 1)), inplace=True)
 
 
 def _running_mean(x: Tensor, held: Tensor) -> tuple[Tensor, Tensor]:
@@ -35,20 +46,23 @@ def _running_mean(x: Tensor, held: Tensor) -> tuple[Tensor, Tensor]:
 class LipNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.encoder = nn.Sequential(
-            _convolution(3, 32, 4, 2),
-            _convolution(32, 48, 3, 2),
-            _convolution(48, 64, 3, 1),
-            _convolution(64, 64, 3, 2),
-        )
+        self.encoder = nn.Sequential(_Halving(4, 24, 4), _Halving(24, 48, 3), _Halving(48, 64, 3))
         self.project = nn.Linear(64 * PIXELS // 8**2, WIDTH)
         self.temporal = nn.ModuleList(nn.Linear(3 * WIDTH, WIDTH) for _ in DILATIONS)
-        self.dropout = nn.Dropout(0.15)
         self.states = nn.Linear(WIDTH, TICK_FRAMES * STATE_COUNT)
         self.visible = nn.Linear(WIDTH, TICK_FRAMES)
 
+    def hidden_matrices(self) -> list[Tensor]:
+        parts = (self.encoder, self.project, self.temporal)
+        return [p for part in parts for p in part.parameters() if p.ndim == 2]
+
+    def dropout(self, x: Tensor) -> Tensor:
+        # `nn.Dropout` draws its mask several times slower.
+        kept = torch.rand(x.shape) > _DROPOUT if self.training else None
+        return x if kept is None else x * kept.to(x.dtype) / (1 - _DROPOUT)
+
     def memory(self, batch: int = 1) -> list[Tensor]:
-        shapes = [(1, PIXELS + 1), (1, PIXELS), *((2 * step, WIDTH) for step in DILATIONS)]
+        shapes = [(1, PIXELS + 1), (2, PIXELS), *((2 * step, WIDTH) for step in DILATIONS)]
         return [torch.zeros(batch, *shape) for shape in shapes]
 
     def forward(self, crops: Tensor, memory: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
@@ -60,13 +74,14 @@ class LipNet(nn.Module):
         # What differs from the resting face depends far less on whose face it is.
         resting, held = _running_mean(pixels, memory[0])
         change = pixels - resting
-        before = torch.cat([memory[1], change], 1)[:, :ticks]
-        views = torch.stack([pixels, 2 * change, 3 * (change - before)], 3)
-        views = views.view(-1, CROP_HEIGHT, CROP_WIDTH, 3).permute(0, 3, 1, 2)
+        changes = torch.cat([memory[1], change], 1)
+        moves = 3 * (changes[:, 1:] - changes[:, :-1])
+        views = torch.stack([pixels, 2 * change, moves[:, 1:], moves[:, :-1]], 3)
+        views = views.view(-1, CROP_HEIGHT, CROP_WIDTH, 4).permute(0, 3, 1, 2)
         features = self.encoder(views).reshape(batch, ticks, -1)
-        x, kept = self.project(self.dropout(features)), [held, change[:, -1:]]
+        x, kept = self.project(self.dropout(features)), [held, change[:, -2:]]
         for layer, step, past in zip(self.temporal, DILATIONS, memory[2:], strict=True):
-            seen = torch.cat([past.to(x.dtype), x], 1)
+            seen = torch.cat([past.to(x.dtype), functional.layer_norm(x, [WIDTH])], 1)
             taps = torch.cat([seen[:, at : at + ticks] for at in (0, step, 2 * step)], 2)
             x = x + self.dropout(functional.relu(layer(taps)))
             kept.append(seen[:, ticks:])

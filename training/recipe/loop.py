@@ -1,13 +1,33 @@
-"""The training loop that both networks use."""
+"""The training loop that both networks use, and the tie between torch and `Rivals`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-_CHECKPOINT_STEPS = 200
+from lipwise.training.recipe.rivals import Rivals
+
+_CHECKPOINT_STEPS, _DECAY = 200, 0.05
+
+
+def word_loss(rivals: Rivals, scores: Tensor, words: np.ndarray, low: float, high: float) -> Tensor:
+    value, gradient = rivals.loss(scores.detach().numpy(), words, low, high)
+    linear = (scores * torch.from_numpy(gradient)).sum()
+    return linear - linear.detach() + value
+
+
+def _optimizers(model: nn.Module, by_muon: Sequence[Tensor]) -> list[torch.optim.Optimizer]:
+    named = [(name, p) for name, p in model.named_parameters() if p not in set(by_muon)]
+    matrices = [p for name, p in named if p.ndim > 1 and "bias" not in name]
+    others = [p for name, p in named if p.ndim == 1 or "bias" in name]
+    groups = [{"params": matrices, "weight_decay": _DECAY}, {"params": others, "weight_decay": 0.0}]
+    adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+    if not by_muon:
+        return [adam]
+    return [adam, torch.optim.Muon(by_muon, weight_decay=_DECAY, adjust_lr_fn="match_rms_adamw")]
 
 
 def fit(
@@ -16,35 +36,35 @@ def fit(
     steps: int,
     rate: float,
     checkpoint: Path,
+    by_muon: Sequence[Tensor] = (),
 ) -> None:
     """Minimise the sum of `losses`. The rate warms up, holds, then falls over the second half."""
-    matrices = [p for name, p in model.named_parameters() if p.ndim > 1 and "bias" not in name]
-    others = [p for name, p in model.named_parameters() if p.ndim == 1 or "bias" in name]
-    groups = [{"params": matrices, "weight_decay": 0.05}, {"params": others, "weight_decay": 0.0}]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+    optimizers = _optimizers(model, by_muon)
     done, recent = 0, dict[str, float]()
     if checkpoint.exists():
         saved = torch.load(checkpoint)
         model.load_state_dict(saved["model"])
-        optimizer.load_state_dict(saved["optimizer"])
+        for optimizer, state in zip(optimizers, saved["optimizers"], strict=True):
+            optimizer.load_state_dict(state)
         done = saved["steps"]
     model.train()
     progress = tqdm(range(done + 1, steps + 1), checkpoint.stem, steps, initial=done, mininterval=5)
     for step in progress:
-        for group in optimizer.param_groups:
+        for group in (group for optimizer in optimizers for group in optimizer.param_groups):
             group["lr"] = rate * min(step / 150, 1.0, 2 * (1 - step / steps) + 0.01)
         parts = losses()
-        optimizer.zero_grad()
+        model.zero_grad()
         torch.autograd.backward(torch.stack(list(parts.values())).sum())
         nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
-        optimizer.step()
+        for optimizer in optimizers:
+            optimizer.step()
         for name, loss in parts.items():
             recent[name] = 0.98 * recent.get(name, loss.item()) + 0.02 * loss.item()
         progress.set_postfix(recent, refresh=False)
         if step % _CHECKPOINT_STEPS == 0 or step == steps:
             state = {
                 "model": model.state_dict(),
-                "optimizer": optimizer.state_dict(),
+                "optimizers": [optimizer.state_dict() for optimizer in optimizers],
                 "steps": step,
             }
             torch.save(state, checkpoint.with_suffix(".part"))

@@ -1,9 +1,8 @@
 """Train the shipped scorers. Each step leaves a work file, and is skipped if that exists."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +10,21 @@ import torch
 from tqdm import tqdm
 
 from lipwise.frontends.files import FileSource, read_audio
-from lipwise.frontends.lips import CROP_HEIGHT, CROP_WIDTH
-from lipwise.frontends.media import BLOCK_FRAMES, BLOCK_TICKS, TICK_RATE, Floats, VideoFrame
+from lipwise.frontends.lips import CROP_HEIGHT, CROP_WIDTH, crop
+from lipwise.frontends.media import (
+    BLOCK_FRAMES,
+    BLOCK_SAMPLES,
+    BLOCK_TICKS,
+    TICK_RATE,
+    Floats,
+    VideoFrame,
+)
 from lipwise.frontends.mouth import MouthTracker
 from lipwise.frontends.spectrum import LogMel
 from lipwise.frontends.ticks import VideoTicks
+from lipwise.models.alignment import align
 from lipwise.models.network import NetworkScorer
+from lipwise.models.phones import STATE_COUNT
 from lipwise.training.manifest import Entry, read_manifest
 from lipwise.training.noise import read_noises
 from lipwise.training.recipe import audio_net, lip_net
@@ -24,13 +32,13 @@ from lipwise.training.recipe.audio import state_priors, train_audio
 from lipwise.training.recipe.export import export
 from lipwise.training.recipe.labels import Labelled, label, load_labelled, save_labelled
 from lipwise.training.recipe.lip_scenes import Filmed, LipScenes
-from lipwise.training.recipe.lips import lip_priors, train_lips
+from lipwise.training.recipe.lips import hmm_of, lip_priors, train_lips
 from lipwise.training.recipe.scenes import SHARES, Scenes
 from lipwise.training.recipe.synthesis import synthesize
 from lipwise.training.recipe.teacher import teacher_features
 
 AUDIO_STEPS = 16_000
-_CLIP_TICKS = 75
+_CLIP_TICKS, _CLIP_BLOCKS, _CLIP_FRAMES = 75, 39, 148
 # Chosen on `valid`. Dividing by the full priors favours rare phones, and hears speech in babble.
 _AUDIO_PRIOR_SCALE, _SILENCE_PRIOR_LEAD, _LIP_PRIOR_SCALE = 0.7, 1.2, 0.8
 
@@ -45,17 +53,23 @@ class Fold:
     words: str = ""
 
 
-SHIPPED_LIPS = Fold("final", 7500)
+_FIRST_LIPS = Fold("first", 800)
+SHIPPED_LIPS = Fold("final", 12_000)
 FACE_FOLDS = (
-    Fold("a", 3200, ("s02", "s10", "s16", "s20", "s22", "s23", "s25")),
-    Fold("b", 3200, ("s03", "s05", "s27", "s29", "s32", "s33", "s34")),
+    Fold("a", 7000, ("s02", "s10", "s16", "s20", "s22", "s23", "s25")),
+    Fold("b", 7000, ("s03", "s05", "s27", "s29", "s32", "s33", "s34")),
 )
 NEW_WORDS = Fold(
     "words",
-    2200,
+    3000,
     ("s02", "s05", "s23", "s29", "s33"),
     "lay set green white by in b d f h j l n p r t v y one three five seven nine now soon",
 )
+
+
+def _scores(scorer: NetworkScorer, blocks: Iterable[Floats]) -> Floats:
+    rows = np.concatenate(list(map(scorer.start(), blocks)))
+    return rows[scorer.delay : scorer.delay + _CLIP_FRAMES, :STATE_COUNT]
 
 
 class Networks:
@@ -84,7 +98,7 @@ class Networks:
             counts = Counter(word for entry in sentences for word in entry.text.split())
             yield from synthesize(sorted(w for w, n in counts.items() if n > 1 and w[1:].isalpha()))
             return
-        for entry in self.entries(name, "train,valid,faces" if name == "grid" else "train"):
+        for entry in self.entries(name, "train"):
             relative = entry.path.relative_to(self.corpus / name).as_posix()
             yield relative, entry.speaker, read_audio(entry.path), entry.text
 
@@ -122,7 +136,7 @@ class Networks:
         """Patches of the clips that show a face throughout."""
         found = {}
         for entry in tqdm(self.entries("grid", "train,faces"), "tracking"):
-            ticks = VideoTicks(MouthTracker())
+            ticks = VideoTicks(MouthTracker(sparing=True))
             for media in FileSource(entry.path):
                 if isinstance(media, VideoFrame):
                     ticks.push(media)
@@ -131,38 +145,41 @@ class Networks:
                 found[entry.speaker + "/" + entry.path.name] = [m.patch for m in mouths if m]
         np.savez(draft, **found)  # type: ignore[arg-type]
 
-    @cached_property
-    def _filmed(self) -> list[Filmed]:
-        texts = {e.speaker + "/" + e.path.name: e.text for e in self.entries("grid", "train,faces")}
+    def _filmed(self, lips: NetworkScorer | None) -> list[Filmed]:
+        """The clips, aligned by the audio network and, if given, a first lip network."""
+        audio, clips = self.audio(), []
         with np.load(self._made("mouths.npz", self._mouths)) as mouths:
-            return [
-                Filmed(
-                    clip.name,
-                    clip.speaker,
-                    mouths[clip.name],
-                    clip.states[:148],
-                    [
-                        (w, start, end)
-                        for w, (start, end) in zip(
-                            texts[clip.name].split(), clip.words, strict=True
-                        )
-                    ],
-                )
-                for clip in self._labelled("grid")
-                if clip.name in mouths
-            ]
+            for entry in tqdm(self.entries("grid", "train,faces"), "aligning"):
+                if (name := f"{entry.speaker}/{entry.path.name}") not in mouths:
+                    continue
+                patches, words, front_end = mouths[name], entry.text.split(), LogMel()
+                samples = np.pad(read_audio(entry.path), (0, 4 * BLOCK_SAMPLES), "reflect")
+                sounds = samples[: _CLIP_BLOCKS * BLOCK_SAMPLES].reshape(_CLIP_BLOCKS, -1)
+                scores = _scores(audio, map(front_end, sounds))
+                if lips is not None:
+                    crops = np.array([crop(patch) for patch in patches], np.float32)
+                    ticks = np.arange(_CLIP_BLOCKS * BLOCK_TICKS).clip(max=len(crops) - 1)
+                    scores += _scores(lips, crops[ticks.reshape(_CLIP_BLOCKS, -1)]) / 2
+                aligned = align(words, scores, hmm_of)
+                assert aligned is not None
+                spans = [(word, *span) for word, span in zip(words, aligned.spans, strict=True)]
+                clips.append(Filmed(name, entry.speaker, patches, aligned.classes, spans))
+        return clips
 
     def lips(self, fold: Fold) -> NetworkScorer:
         name = f"lip-{fold.name}"
 
         def train(draft: Path) -> None:
-            clips = [clip for clip in self._filmed if clip.speaker not in fold.speakers]
+            filmed = self._filmed(None if fold is _FIRST_LIPS else self.lips(_FIRST_LIPS))
+            clips = [clip for clip in filmed if clip.speaker not in fold.speakers]
             scenes = LipScenes(clips, frozenset(fold.words.split()), seed=None)
-            self._array(f"{name}.npy", lambda: lip_priors(scenes))
-            net = train_lips(scenes, fold.steps, self.work / f"{name}.pt")
+            priors = _LIP_PRIOR_SCALE * self._array(f"{name}.npy", lambda: lip_priors(scenes))
+            net = train_lips(scenes, priors, fold.steps, self.work / f"{name}.pt")
             block = torch.zeros(BLOCK_TICKS, CROP_HEIGHT, CROP_WIDTH)
             draft.write_bytes(export(net, block, lip_net.OUTPUTS))
 
         graph = self._made(f"{name}.onnx", train).read_bytes()
         priors = _LIP_PRIOR_SCALE * np.load(self.work / f"{name}.npy")
-        return NetworkScorer(graph=graph, delay=lip_net.DELAY, log_priors=priors)
+        return NetworkScorer(
+            graph=graph, delay=lip_net.DELAY, log_priors=priors, convolutions=lip_net.CONVOLUTIONS
+        )
