@@ -153,7 +153,9 @@ class LipLayers:
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _descend(weights: Floats, gradient: Floats, squares: Floats, share: float, rate: float) -> None:
+def _descend(
+    weights: Floats, gradient: Floats, squares: Floats, share: np.float32, rate: np.float32
+) -> None:
     for row in range(len(weights)):
         for unit in range(weights.shape[1]):
             slope = gradient[row, unit]
