@@ -27,7 +27,7 @@ _SEARCHES = ((1, 1), (2, 1), (1, 1j), (1, 1), (1, -1j), (1, -1))
 _SMALLEST_UNIT_PIXELS = 48
 _SAME_FACE_CORRELATION, _SAME_LOOK_CORRELATION = 0.72, 0.88
 _CHANCES_TO_MATCH = 3
-_PLAINLY_A_FACE, _PLAINLY_THE_NOSE = 14.0, 7.0
+_PLAINLY_A_FACE, _PLAINLY_THE_NOSE = 14.0, 5.0
 # How far a steady head may stray, in face units, and how many intervals it may go unmeshed.
 _STEADY, _LONGEST_STRETCH = 0.12, 9
 
