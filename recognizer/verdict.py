@@ -23,6 +23,10 @@ _SMALL_WORDS = {"an", "and", "my", "please", "the", "to"}
 _STILL_SHARE, _STILL_REACH = 0.35, 8
 _PLAIN_MOTION = 0.13
 _AUDIBLE_SNR, _LEAST_VOICE = -6.0, 0.22
+# Noise this faint hides no voice, whatever the SNR is taken to be when nobody has spoken.
+_FAINT_NOISE_DB, _LEAST_VOICE_IN_QUIET = -40.0, 0.4
+# In noise a sentence with one misheard word is the rule, so `match` may not forgive it freely.
+_NOISY_SNR, _MOST_MATCH_PER_CONFIDENCE = 5.0, 1.25
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,8 @@ def judge(
     shares = posteriors(np.array([rival.score for rival in rivals], np.float32) * _RIVAL_SCALE)
     calibration = engine.bundle.calibration
     confidence, match = (calibration(measured) if calibration else shares[[0, 0]]).tolist()
+    if utterance.snr is None or utterance.snr < _NOISY_SNR:
+        match = min(match, _MOST_MATCH_PER_CONFIDENCE * confidence)
     match = round(max(match, confidence), 4)
     chances = [
         confidence,
@@ -130,7 +136,10 @@ def _speaker_doubt(utterance: Utterance, aligned: Alignment, engine: Engine) -> 
         1 - posteriors(rows["scores"], engine.log_priors[index])[:, 0]
         for index, rows in ((0, audio), (engine.camera, video))
     )
-    if utterance.snr > _AUDIBLE_SNR and voice[spoken].mean() < _LEAST_VOICE:
+    least_voice = _LEAST_VOICE if utterance.snr > _AUDIBLE_SNR else 0.0
+    if audio["levels"][spoken, 1].mean() < _FAINT_NOISE_DB:
+        least_voice = _LEAST_VOICE_IN_QUIET
+    if voice[spoken].mean() < least_voice:
         return "no_voice"
     clear = video.usable
     # The reach forgives an offset between the streams that has not been corrected yet.

@@ -126,6 +126,22 @@ def test_a_voice_over_a_still_face_and_a_silent_mouth_give_no_command():
         assert heard(listening(reject=True).run(media([replace(take, samples=hush)]))) == ""
 
 
+def test_a_mouth_that_moves_in_a_rooms_own_faint_noise_gives_no_command():
+    mouthed = [
+        replace(take, samples=np.resize(take.samples[:1500], len(take.samples)))
+        for take in takes("s01", "valid", 30)
+    ]
+    assert not any(heard(listening(reject=True).run(media([take]))) for take in mouthed)
+
+
+def test_in_loud_noise_an_unsure_sentence_is_not_accepted_for_being_nearly_right():
+    noisy = [take.in_babble(-6) for take in takes("s01", "valid", 30)]
+    found = [f for take in noisy for f in finals(listening(reject=True).run(media([take])))]
+    accepted = [final.confidence for final in found if not final.rejected]
+    assert len(accepted) >= 20
+    assert min(accepted) >= 0.4
+
+
 @pytest.mark.parametrize("late", [-0.28, 0.0, 0.2])
 def test_the_offset_between_camera_and_microphone_is_found(late):
     events = listening().run(media(takes("s01", "valid", 4), video_late=late))
@@ -164,3 +180,12 @@ def test_the_tracker_stays_on_its_face_when_another_enters_and_moves_on_when_it_
     assert all(mouth.box[0] < 0.5 and mouth.person == 0 for mouth in mouths[:75])
     assert mouths[-1].box[0] > 0.5
     assert mouths[-1].person == 1
+
+
+def test_a_cover_that_arrives_in_mid_stream_is_noticed_at_once():
+    take = takes("s01", "valid", 1)[0]
+    hidden = [np.vstack([p[:185], np.full_like(p[185:], 200)]) for p in take.pictures]
+    events = listening().run(media([take.showing(take.pictures[:25] + hidden[25:])]))
+    later = [e.weights["video"] for e in events if e.type == "weights" and 1.3 < e.time < 2.8]
+    assert later
+    assert max(later) == 0
