@@ -10,10 +10,12 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+import psutil
 
 from benchmarks.peers import Pocketsphinx
 from benchmarks.traffic import processes
 from lipwise.frontends.files import read_audio
+from tests.browser import chromium, fake_devices, opened
 from tests.corpus import CORPUS, entries
 from tests.recordings import Take
 from tests.servers import LIPWISE, running_server
@@ -31,6 +33,10 @@ def timed(name: str, *arguments: object, seconds: float = 0, program: list[str] 
 
 def report(name: str, wall: float, cpu: float, seconds: float) -> None:
     print(f"| {name} | {wall:.2f} | {f'{cpu / seconds:.4f}' if seconds else ''} |", flush=True)
+
+
+def cpu_of(running: list[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in running)
 
 
 def film(path: Path, takes: list[Take], height: int) -> Path:
@@ -73,10 +79,37 @@ def routes(sound: bytes, video: Path, seconds: float) -> None:
             ("`POST /v1/recognize`, 360p", lambda: upload(video.read_bytes()), seconds),
             ("`GET /`", lambda: server.http("GET", "/"), 0),
         ):
-            cpu, start = sum(sum(p.cpu_times()[:2]) for p in processes(server)), time.perf_counter()
+            cpu, start = cpu_of(processes(server)), time.perf_counter()
             call()
             wall = time.perf_counter() - start
-            report(name, wall, sum(sum(p.cpu_times()[:2]) for p in processes(server)) - cpu, length)
+            report(name, wall, cpu_of(processes(server)) - cpu, length)
+
+
+def starts(folder: Path) -> None:
+    """A first start has to compile numba's kernels."""
+    for name in ("first", "second"):
+        start = time.perf_counter()
+        with running_server(environment={"NUMBA_CACHE_DIR": str(folder / "kernels")}, workers=0):
+            report(f"`serve`, {name} start", time.perf_counter() - start, 0, 0)
+
+
+def page(recording: Path, folder: Path, seconds: float = 15) -> None:
+    """Headless Chromium, with the recording as its camera and microphone."""
+    with (
+        running_server("--grammar", "grid") as server,
+        chromium(*fake_devices(recording, folder)) as browser,
+    ):
+        start = time.perf_counter()
+        with opened(browser, server.url) as tab:
+            tab.click("#start")
+            tab.wait_for_selector("#mouth")
+            report("The page, until it shows the mouth", time.perf_counter() - start, 0, 0)
+            ours = processes(server)
+            theirs = [p for p in psutil.Process().children(recursive=True) if "chrom" in p.name()]
+            before = cpu_of(ours), cpu_of(theirs)
+            tab.wait_for_timeout(1000 * seconds)
+            report("The page: the server", seconds, cpu_of(ours) - before[0], seconds)
+            report("The page: the browser", seconds, cpu_of(theirs) - before[1], seconds)
 
 
 def main(folder: Path) -> None:
@@ -102,6 +135,11 @@ def main(folder: Path) -> None:
     timed("`enroll`, 10 clips", "enroll", "--profile", folder / "me", "--split", "enrol", *listed)
     few = ["--split", "test", "--speaker", "s04", "--noise", CORPUS / "noise/test/babble.flac"]
     timed("`evaluate`, 20 clips in 8 conditions", "evaluate", *listed, *few, "--out", folder)
+    for system in ("makkook", "teissier"):
+        chosen = ["--system", system, "--split", "valid", "--out", folder / system]
+        timed(f"`train`, 100 clips, {system}", "train", manifest, *chosen, seconds=300)
+    starts(folder)
+    page(entries("grid", "test", "s01")[0].path, folder)
 
 
 if __name__ == "__main__":
