@@ -86,7 +86,7 @@ def row(name: str, ours: float, peer: str, theirs: float) -> None:
     print(f"| {name} | {ours:.4f} | {peer} {theirs:.4f} | {ours / theirs:.2f} |", flush=True)
 
 
-def by_stage(stream: list, seconds: float) -> None:
+def by_stage(streams: list, seconds: float) -> None:
     spent, inner = Counter[str](), [0.0]
 
     def timed(function: Callable, stage: str) -> Callable:
@@ -104,7 +104,7 @@ def by_stage(stream: list, seconds: float) -> None:
 
     for owner, name, stage in STAGES:
         setattr(owner, name, timed(getattr(owner, name), stage))
-    recognize([stream])
+    recognize(streams)
     for stage, took in spent.most_common():
         print(f"| {stage} | {took / seconds:.4f} | {took / spent.total():.0%} |")
 
@@ -162,17 +162,19 @@ def main(
             engine = Engine(default_engine().settings.changed(model=folder))
             used = cost(partial(recognize, streams[:3], None, engine), 9)
             row(f"{engine.bundle.name}, {width}x{height}", used, "face mesh", mesh)
-    joined = media(filmed)
+    # The last clips are all of one speaker.
+    own = filmed[-8:]
+    joined, length = media(own), 3 * len(own)
     row(
-        "The same as one stream, learning the face",
-        cost(partial(recognize, [joined]), seconds),
+        "One face's clips as one stream, learning it",
+        cost(partial(recognize, [joined]), length),
         "face mesh",
         mesh,
     )
     learner = Recognizer("grid")
-    for _ in range(-(-48 // len(filmed))):
-        list(learner.run(media(filmed, learner.time)))
-    learned = cost(partial(recognize, [joined], profile=learner.profile()), seconds)
+    for _ in range(4):
+        list(learner.run(media(own, learner.time)))
+    learned = cost(partial(recognize, [joined], profile=learner.profile()), length)
     row("The same once the face is learned", learned, "face mesh", mesh)
     noisy = [media([take.in_babble(0)]) for take in filmed]
     row("The clips in 0 dB babble", cost(partial(recognize, noisy), seconds), "face mesh", mesh)
@@ -180,7 +182,7 @@ def main(
     silent = media([replace(filmed[0].still(), samples=hush)] * 20)
     row("A face in a silent room", cost(partial(recognize, [silent]), 60), "face mesh", mesh)
     growth([Clip("", "", take.samples) for take in takes[:10]])
-    by_stage(joined, seconds)
+    by_stage(streams, seconds)
 
 
 if __name__ == "__main__":

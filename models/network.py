@@ -40,11 +40,14 @@ class NetworkScorer(Stored):
         return {i.name: np.zeros(i.shape, np.float32) for i in self._session.get_inputs()}
 
     @cached_property
-    def columns(self) -> dict[str, int]:
+    def _blank_outputs(self) -> dict[str, Floats]:
         others = self._outputs("kept", "weights_")
         names = [name for name in self._outputs("") if name not in others]
-        outputs = self._session.run(names, self._blank_inputs())
-        return {name: output.shape[1] for name, output in zip(names, outputs, strict=True)}
+        return dict(zip(names, self._session.run(names, self._blank_inputs()), strict=True))
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return {name: output.shape[1] for name, output in self._blank_outputs.items()}
 
     @cached_property
     def layers(self) -> dict[str, Floats]:
@@ -59,16 +62,33 @@ class NetworkScorer(Stored):
     def fingerprint(self) -> str:
         return hashlib.sha256(self.graph).hexdigest()[:16]
 
-    def start(self) -> Callable[[Floats], Floats]:
-        session, count, inputs = self._session, len(self.columns), self._blank_inputs()
-        names = [*self.columns, *self._outputs("kept")]
-        first, *memory = inputs
+    def _binding(self, inputs: dict[str, Floats], outputs: dict[str, Floats]) -> Any:
+        binding, view = self._session.io_binding(), onnxruntime.OrtValue.ortvalue_from_numpy
+        for name, array in inputs.items():
+            binding.bind_ortvalue_input(name, view(array))
+        for name, array in outputs.items():
+            binding.bind_ortvalue_output(name, view(array))
+        return binding
 
-        def score(features: Floats) -> Floats:
-            inputs[first] = features
-            outputs = session.run(names, inputs)
-            inputs.update(zip(memory, outputs[count:], strict=True))
-            outputs[0] -= self.log_priors
-            return np.concatenate(outputs[:count], axis=1)
+    def start(self) -> Callable[[Floats], Floats]:
+        """The graph runs on fixed buffers. Two sets of memory take turns, so none is copied."""
+        sides = self._blank_inputs(), self._blank_inputs()
+        first, *memory = sides[0]
+        features = sides[1][first] = sides[0][first]
+        outputs = {name: np.empty_like(output) for name, output in self._blank_outputs.items()}
+        kept = list(zip(self._outputs("kept"), memory, strict=True))
+        turns = [
+            (self._binding(now, outputs | {name: later[held] for name, held in kept}), now)
+            for now, later in (sides, sides[::-1])
+        ]
+        session, parts = self._session, list(outputs.values())
+
+        def score(block: Floats) -> Floats:
+            features[:] = block
+            # Each turn holds its buffers too, for onnxruntime only points into them.
+            session.run_with_iobinding(turns[0][0])
+            turns.reverse()
+            parts[0] -= self.log_priors
+            return np.concatenate(parts, axis=1)
 
         return score
