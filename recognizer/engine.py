@@ -81,7 +81,10 @@ class Engine:
                 for now in self.bundle.streams
             ]
             bundle = self.bundle.model_copy(update={"streams": streams, "retired": []})
-            engines[getattr(old.scorer, "fingerprint", "")] = Engine(self.settings, bundle)
+            # The grammar's file may have changed since it was read.
+            engine = Engine(self.settings.model_copy(update={"grammar": None}), bundle)
+            engine.settings, engine.default_source = self.settings, self.default_source
+            engines[getattr(old.scorer, "fingerprint", "")] = engine
         return engines
 
     def compile(

@@ -38,9 +38,10 @@ class Final:
 
     `confidence` is the probability that the best sentence is wholly right. `match`, which decides
     rejection, is the probability that the speech was in the grammar and at most one word in five is
-    misheard. `alternatives` lists the best sentences, that one first. When `rejected`, `text`,
-    `words` and `slots` are empty and `reason` says why. `phrase` is the entry of a phrase list, as
-    it was written. `time` is how much media had come when this was decided.
+    misheard; in noise it is held near `confidence`. `alternatives` lists the best sentences, that
+    one first. When `rejected`, `text`, `words` and `slots` are empty and `reason` says why.
+    `phrase` is the entry of a phrase list, as it was written. `time` is how much media had come
+    when this was decided.
     """
 
     text: str

@@ -15,7 +15,7 @@ from lipwise.models.lip_layers import Convolutions, LipLayers, log_posteriors
 from lipwise.models.phones import PHONE_STATES
 from lipwise.models.profile import Profile, ProfileFolder
 from lipwise.models.stored import ModelError
-from lipwise.recognizer.engine import default_engine
+from lipwise.recognizer.engine import Engine, default_engine
 from lipwise.recognizer.recognizer import Recognizer
 from tests.corpus import ROOT
 from tests.test_recognizer import SAMPLE
@@ -90,6 +90,14 @@ def test_a_profile_of_format_1_gets_the_lips_that_it_was_made_for():
     again = Recognizer(profile=stored).profile()
     assert again.network == stored.network != lips().fingerprint
     assert all(np.array_equal(again.arrays[name], stored.arrays[name]) for name in stored.arrays)
+
+
+def test_an_old_profile_keeps_the_grammar_that_the_engine_started_with(tmp_path):
+    (tmp_path / "phrases.txt").write_text("open bay three\n")
+    engine = Engine(default_engine().settings.changed(grammar=str(tmp_path / "phrases.txt")))
+    (tmp_path / "phrases.txt").unlink()
+    stored = Profile.load(ROOT / "tests" / "data" / "format-1.profile")
+    assert set(Recognizer(engine=engine, profile=stored).prompts()) == {"open bay three"}
 
 
 def test_being_killed_while_saving_leaves_the_old_profile_whole(tmp_path):
