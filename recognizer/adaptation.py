@@ -10,9 +10,10 @@ from rapidfuzz.distance import Levenshtein
 
 from lipwise.models.alignment import align
 from lipwise.models.graph import build_graph
-from lipwise.models.lip_layers import LipLayers, Refitter, log_posteriors
+from lipwise.models.lip_layers import LipLayers, log_posteriors
 from lipwise.models.network import NetworkScorer
 from lipwise.models.profile import Profile
+from lipwise.models.refitting import Refitter
 from lipwise.models.rows import Rows, posteriors
 from lipwise.models.search import NO_BEAM, Search
 from lipwise.models.stored import Floats, ModelError

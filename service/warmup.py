@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from lipwise.frontends.media import SAMPLE_RATE, AudioChunk, Pixels, VideoFrame
-from lipwise.models.lip_layers import compile_kernels
+from lipwise.models.refitting import compile_kernels
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.recognizer import Recognizer
 

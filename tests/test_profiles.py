@@ -18,6 +18,7 @@ from lipwise.models.stored import ModelError
 from lipwise.recognizer.engine import Engine, default_engine
 from lipwise.recognizer.recognizer import Recognizer
 from tests.corpus import ROOT
+from tests.recordings import heard
 from tests.test_recognizer import SAMPLE
 
 
@@ -141,3 +142,16 @@ def test_a_bundle_is_saved_as_it_was_loaded(tmp_path):
     assert json.loads((tmp_path / "bundle.json").read_text())["format_version"] == 1
     for file in bundle.SHIPPED.iterdir():
         assert (tmp_path / file.name).read_bytes() == file.read_bytes()
+
+
+def test_a_bundle_stored_with_the_earlier_lips_and_fewer_cues_still_works(tmp_path):
+    default_engine().bundle.save(tmp_path)
+    stored = json.loads((tmp_path / "bundle.json").read_text())
+    stored["streams"][1] = stored.pop("retired")[0]
+    del stored["sparing"], stored["rules"]["default"]["hidden"][9:]
+    for stream in stored["streams"]:
+        del stream["scorer"]["convolutions"]
+    (tmp_path / "bundle.json").write_text(json.dumps(stored))
+    profile = Profile.load(ROOT / "tests" / "data" / "format-1.profile")
+    old = Recognizer("machine", engine=Engine(bundle=Bundle.load(tmp_path)), profile=profile)
+    assert heard(old.run(FileSource(SAMPLE))).startswith("open bay three")
