@@ -60,7 +60,7 @@ class Bundle(Stored):
     """`rules` are selectable by name, and `rule` is the usual one. Without `calibration`,
     confidence is only the best sentence's share among its rivals. `grammar` is a stock name or
     JSGF. `mesh_interval` is the seconds between face meshes; None leaves it to the tracker.
-    With `sparing`, a steady head is meshed less often, and a mouth at rest is not scored again.
+    With `sparing`, a steady head is meshed less often, and a mouth at rest is looked at less often.
     `retired` holds earlier video streams, for the profiles that were made with them.
     """
 

@@ -31,8 +31,8 @@ _SETTLED_BLOCKS = 3
 class View(NamedTuple):
     """A block's status rows and its mouth per tick, if any.
 
-    `missed` is the mouths of the block before, if that was wrongly passed over. With `unchanged`,
-    the last scores still hold.
+    `missed` is the mouths of the block before, if that was passed over. With `unchanged`, this one
+    is passed over, and the last scores stand for it.
     """
 
     status: Floats
@@ -57,7 +57,6 @@ class Watcher:
         self.ticks = VideoTicks(self._tracker)
         self._glimpsed: Mouth | None = None
         self._last_look: Floats | None = None
-        self._scored_look: Floats | None = None
         self._resting_blocks = 0
         self._missed: Seconds | None = None
 
@@ -79,7 +78,7 @@ class Watcher:
             self.wake()
             return View(self._status([self._glimpsed] * BLOCK_TICKS, live=False), [])
         if self._resting_blocks > _SETTLED_BLOCKS and missed is None:
-            # The lip network's delay leaves time to come back to this block, should the next move.
+            # The lip network's delay leaves time to come back to this block with the next.
             self._missed = captured
             return View(self._status([self._glimpsed] * BLOCK_TICKS, live=True), [], unchanged=True)
         return self._follow(captured, missed)
@@ -93,13 +92,11 @@ class Watcher:
         motion, self._last_look = difference(look, self._last_look), look
         rests = self._sparing and motion is not None and motion < _AT_REST
         self._resting_blocks = self._resting_blocks + 1 if rests else 0
-        before = [] if rests or missed is None else list(map(self.ticks.at, _tick_times(missed)))
+        # The network still gets every tick, for it keeps a mean of the resting face.
+        passed = [] if missed is None else _tick_times(missed)
+        before = [last if rests else self.ticks.at(time) for time in passed]
         mouths = [*(mouths or [last if rests else self.ticks.at(time) for time in earlier]), last]
         status = self._status(mouths, live=True, motion=motion or 0.0)
-        drift = difference(look, self._scored_look) or 0.0
-        if self._resting_blocks > _SETTLED_BLOCKS and drift < _AT_REST:
-            return View(status, [], unchanged=True)
-        self._scored_look = look
         return View(status, _filled(mouths), _filled(before))
 
     def _status(self, mouths: list[Mouth | None], live: bool, motion: float = 0.0) -> Floats:
