@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 from benchmarks.peers import Pocketsphinx
-from benchmarks.traffic import processes
+from benchmarks.traffic import cpu_of, processes
 from lipwise.frontends.files import read_audio
 from tests.browser import chromium, fake_devices, opened
 from tests.corpus import CORPUS, entries
@@ -33,10 +33,6 @@ def timed(name: str, *arguments: object, seconds: float = 0, program: list[str] 
 
 def report(name: str, wall: float, cpu: float, seconds: float) -> None:
     print(f"| {name} | {wall:.2f} | {f'{cpu / seconds:.4f}' if seconds else ''} |", flush=True)
-
-
-def cpu_of(running: list[psutil.Process]) -> float:
-    return sum(sum(process.cpu_times()[:2]) for process in running)
 
 
 def film(path: Path, takes: list[Take], height: int) -> Path:

@@ -16,7 +16,7 @@ from itertools import cycle
 import numpy as np
 from websockets.asyncio.client import connect
 
-from benchmarks.traffic import grid_clips, megabytes, processes
+from benchmarks.traffic import cpu_of, grid_clips, megabytes, processes
 from lipwise.configs.settings import load_settings
 from lipwise.recognizer.events import Final, Weights
 from lipwise.recognizer.recognizer import Recognizer
@@ -97,8 +97,8 @@ async def hold_all(server: Server, script: Script, streams: int) -> Results:
 
 def cpu_seconds(server: Server) -> np.ndarray:
     """Of the process that holds the sockets, of the workers, and of this generator."""
-    own, *workers = (sum(process.cpu_times()[:2]) for process in processes(server))
-    return np.array([own, sum(workers), time.process_time()])
+    own, *workers = processes(server)
+    return np.array([cpu_of([own]), cpu_of(workers), time.process_time()])
 
 
 def milliseconds(values: list[float]) -> dict[str, float]:

@@ -63,5 +63,9 @@ def processes(server: Server) -> list[psutil.Process]:
     return [process, *process.children()]
 
 
+def cpu_of(running: list[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in running)
+
+
 def megabytes(server: Server) -> float:
     return sum(process.memory_info().rss for process in processes(server)) / 1e6

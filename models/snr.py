@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 from lipwise.models.rows import Rows
+from lipwise.models.running_mean import blend
 from lipwise.models.stored import Floats
 
 LOWEST_SNR, HIGHEST_SNR = -20.0, 40.0
@@ -36,8 +37,7 @@ def _follow_levels(
     """`state` is the speech level, the frames that it rests on, and the frames in all."""
     for frame in range(len(levels)):
         speech = (1 - np.exp(min(silence[frame], 0.0))) ** 4
-        state[1] = min(state[1] + speech, _SPEECH_LEVEL_FRAMES)
-        state[0] += speech / state[1] * (levels[frame, 0] - state[0])
+        blend(state, levels[frame, 0], speech, _SPEECH_LEVEL_FRAMES)
         noises[int(state[2]) % len(noises)] = levels[frame, 1]
         state[2] += 1
         snr[frame, 0] = min(max(levels[frame, 0] - levels[frame, 1], LOWEST_SNR), HIGHEST_SNR)

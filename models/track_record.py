@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 
+from lipwise.models.running_mean import blend
 from lipwise.models.stored import Floats
 
 # The log-likelihood that the lips give to the audio's posteriors; the share of its speech posterior
@@ -10,14 +11,7 @@ from lipwise.models.stored import Floats
 RECORD = ("agreement", "sound_sure", "lips_sure", "voiced")
 _USUAL = (0.0, 0.5, 0.4, 0.7)
 _PRIOR_FRAMES = 3.0
-_MEMORY_FRAMES = (30.0, 60.0, 60.0, 60.0)
-
-
-@njit(inline="always")
-def _blend(state: np.ndarray, cue: int, value: float, weight: float) -> None:
-    """`state[cue]` is the running mean, and the frames that it rests on."""
-    state[cue, 1] = min(state[cue, 1] + weight, _MEMORY_FRAMES[cue])
-    state[cue, 0] += weight / state[cue, 1] * (value - state[cue, 0])
+_AGREEMENT_FRAMES, _MEMORY_FRAMES = 30.0, 60.0
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -33,10 +27,10 @@ def _follow(
                 by_eye = np.exp(seen[frame, at] + log_priors[1, at])
                 voice, best_heard = voice + by_ear, max(best_heard, by_ear)
                 mouthing, best_seen = mouthing + by_eye, max(best_seen, by_eye)
-        _blend(state, 0, np.log(fit), best_heard)
-        _blend(state, 1, best_heard / voice, min(voice, 1.0) ** 2)
-        _blend(state, 2, best_seen / mouthing, min(mouthing, 1.0) ** 2)
-        _blend(state, 3, voice, min(mouthing, 1.0) ** 4)
+        blend(state[0], np.log(fit), best_heard, _AGREEMENT_FRAMES)
+        blend(state[1], best_heard / voice, min(voice, 1.0) ** 2, _MEMORY_FRAMES)
+        blend(state[2], best_seen / mouthing, min(mouthing, 1.0) ** 2, _MEMORY_FRAMES)
+        blend(state[3], voice, min(mouthing, 1.0) ** 4, _MEMORY_FRAMES)
         for cue in range(len(state)):
             out[frame, cue] = state[cue, 0]
 

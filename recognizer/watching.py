@@ -92,10 +92,13 @@ class Watcher:
         motion, self._last_look = difference(look, self._last_look), look
         rests = self._sparing and motion is not None and motion < _AT_REST
         self._resting_blocks = self._resting_blocks + 1 if rests else 0
+
+        def caught_up(times: list[Seconds]) -> list[Mouth | None]:
+            return [last if rests else self.ticks.at(time) for time in times]
+
         # The network still gets every tick, for it keeps a mean of the resting face.
-        passed = [] if missed is None else _tick_times(missed)
-        before = [last if rests else self.ticks.at(time) for time in passed]
-        mouths = [*(mouths or [last if rests else self.ticks.at(time) for time in earlier]), last]
+        before = [] if missed is None else caught_up(_tick_times(missed))
+        mouths = [*(mouths or caught_up(earlier)), last]
         status = self._status(mouths, live=True, motion=motion or 0.0)
         return View(status, _filled(mouths), _filled(before))
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from lipwise.models.graph import FIRST_WORD, Graph, Tables
+from lipwise.models.graph import FIRST_WORD, Graph, Tables, entry_run
 
 PAUSE = -1
 # A word may start or end this many frames from where its label does, and still be right.
@@ -54,10 +54,8 @@ def _targets(tables: Tables, run: int, base: int) -> list[int]:
 
 
 def _entries(tables: Tables, junction: int) -> list[int]:
-    arcs, runs = range(*tables.arc_first[junction : junction + 2]), len(tables.template_class)
-    return [
-        n for a in arcs for n in _targets(tables, runs + tables.arc_word[a], tables.arc_node[a])
-    ]
+    arcs = range(*tables.arc_first[junction : junction + 2])
+    return [n for a in arcs for n in _targets(tables, entry_run(tables, a), tables.arc_node[a])]
 
 
 class Rivals:
