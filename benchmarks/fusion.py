@@ -9,7 +9,7 @@ import typer
 from lipwise.recognizer.engine import Engine, default_engine
 from lipwise.training.evaluation import ALL_NOISES, Condition, Evaluator, conditions, summarise
 from lipwise.training.noise import at_snr, excerpt, read_noises, speech_power
-from lipwise.training.recipe.networks import FACE_FOLDS
+from lipwise.training.recipe.lip_steps import FACE_FOLDS
 from lipwise.training.report import describe
 from tests.corpus import CORPUS, entries
 from tests.recordings import Take, babble, listening, media

@@ -31,7 +31,7 @@ STAGES = [
     (scoring.Watcher, "look", "following the mouth"),
     (scoring.Scoring, "_score_pictures", "lip network"),
     (scoring.Scoring, "_score_sound", "audio features and network"),
-    (decider.Learner, "adapt", "learning and applying a face"),
+    (decider.Learner, "adapt_lips", "learning and applying a face"),
     (decider.Weigher, "__call__", "reliability and fusion"),
     (decider.Listener, "hear", "search"),
     (decider.Decider, "_conclude", "judging finals"),

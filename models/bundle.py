@@ -1,4 +1,4 @@
-"""The model bundle: a folder with `bundle.json`, and an ONNX file for each network.
+"""The model bundle: a folder with `bundle.json`, and the weights of each network.
 
 It says which front ends, scorers, units and fusion rule make up a system.
 """
@@ -19,7 +19,7 @@ from lipwise.models.reliability import UNINFORMED
 from lipwise.models.stored import Array, Floats, ModelError, Stored
 from lipwise.models.units import PhoneUnits, WordUnits
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parent / "data" / "default"
 
 
@@ -85,10 +85,12 @@ class Bundle(Stored):
             if stored["format_version"] > FORMAT_VERSION:
                 raise ModelError(f"{folder} was made by a newer Lipwise; upgrade to open it")
             for stream in stored["streams"] + stored.get("retired", []):
-                if stream["scorer"]["kind"] == "network":
+                if (scorer := stream["scorer"])["kind"] == "network":
                     graph = folder / Path(f"{stream['name']}.onnx").name
-                    stream["scorer"]["graph"] = graph.read_bytes()
-            return cls.model_validate(stored)
+                    scorer["graph"] = graph.read_bytes()
+                    if scorer.pop("tuned", False):
+                        scorer["tuned"] = graph.with_suffix(".npz").read_bytes()
+            return cls.model_validate(stored | {"format_version": FORMAT_VERSION})
         except OSError as error:
             problem = f"{error.strerror}: {error.filename}"
         except ValidationError as error:
@@ -102,4 +104,6 @@ class Bundle(Stored):
         for stream in self.streams + self.retired:
             if isinstance(stream.scorer, NetworkScorer):
                 (folder / f"{stream.name}.onnx").write_bytes(stream.scorer.graph)
+                if stream.scorer.tuned:
+                    (folder / f"{stream.name}.npz").write_bytes(stream.scorer.tuned)
         (folder / "bundle.json").write_text(self.model_dump_json() + "\n")

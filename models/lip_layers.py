@@ -127,14 +127,13 @@ class LipLayers:
     def gradients(
         self,
         features: Floats,
-        states: np.ndarray,
+        targets: Floats,
         offsets: Floats,
         rng: np.random.Generator | None = None,
     ) -> dict[str, Floats]:
-        """Of the summed cross-entropy with `offsets` added to the logits, for `refitted`."""
+        """For `refitted`: of the cross-entropy with `targets`, `offsets` added to the logits."""
         logits, trace = self.forward(features, self.memory(), rng)
-        error = posteriors(logits, offsets)
-        error[np.arange(len(states)), states] -= 1
+        error = posteriors(logits, offsets) - targets
         ticks, found = len(features), {}
         back = error.reshape(ticks, -1) @ self.weights["states"][:-1].T
         for index, step in reversed(list(enumerate(self._dilations))):

@@ -1,16 +1,17 @@
 """Streaming networks as scorers, run by onnxruntime."""
 
 import hashlib
+import io
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import onnxruntime
-from pydantic import Field
+from pydantic import Field, PlainSerializer
 
 from lipwise.models.lip_layers import Convolutions
-from lipwise.models.stored import Array, Floats, Stored
+from lipwise.models.stored import Array, Floats, ModelError, Stored
 
 
 class NetworkScorer(Stored):
@@ -18,20 +19,33 @@ class NetworkScorer(Stored):
 
     Its first output is state log-posteriors, which `log_priors` turn into scaled likelihoods.
     Output row i describes frame i - `delay`. Constant outputs named `weights_*` are layers that
-    may be refitted, joined as `convolutions` says.
+    may be refitted, joined as `convolutions` says. `tuned` is an `.npz` file of weights that take
+    the place of the graph's own; the bundle's JSON says only whether there is one.
     """
 
     kind: Literal["network"] = "network"
     graph: bytes = Field(exclude=True, repr=False)
+    tuned: Annotated[bytes, PlainSerializer(bool)] = Field(default=b"", repr=False)
     delay: int
     log_priors: Array
     convolutions: Convolutions = Convolutions()
 
     @cached_property
+    def _tuned_weights(self) -> dict[str, Any]:
+        """Kept, for a session only points into them."""
+        arrays = np.load(io.BytesIO(self.tuned), allow_pickle=False) if self.tuned else {}
+        return {name: onnxruntime.OrtValue.ortvalue_from_numpy(arrays[name]) for name in arrays}
+
+    @cached_property
     def _session(self) -> Any:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
-        return onnxruntime.InferenceSession(self.graph, options, ["CPUExecutionProvider"])
+        try:
+            for name, weights in self._tuned_weights.items():
+                options.add_initializer(name, weights)
+            return onnxruntime.InferenceSession(self.graph, options, ["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise ModelError(f"a network of the model is damaged ({error})") from error
 
     def _outputs(self, *prefixes: str) -> list[str]:
         return [o.name for o in self._session.get_outputs() if o.name.startswith(prefixes)]
@@ -60,7 +74,7 @@ class NetworkScorer(Stored):
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.graph).hexdigest()[:16]
+        return hashlib.sha256(self.graph + self.tuned).hexdigest()[:16]
 
     def _binding(self, inputs: dict[str, Floats], outputs: dict[str, Floats]) -> Any:
         binding, view = self._session.io_binding(), onnxruntime.OrtValue.ortvalue_from_numpy

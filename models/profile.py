@@ -1,4 +1,4 @@
-"""Profiles: what has been learned about one user's lips. They hold no sound or pictures."""
+"""Profiles: what was learned of one user's lips and voice. They hold no sound or pictures."""
 
 import io
 import os
@@ -12,25 +12,30 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lipwise.models.stored import ModelError
+from lipwise.models.voice import VOICE_SHAPE
 
 if TYPE_CHECKING:
     from lipwise.models.network import NetworkScorer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".profile"
+VOICE = "voice"
 _NAME = re.compile(r"[^\W_][\w .@-]{0,63}")
 
 
 @dataclass(frozen=True)
 class Profile:
-    """`arrays` adjust the lip network with the fingerprint `network`, after `phrases` phrases."""
+    """`arrays` adjust the lip network with the fingerprint `network`, after `phrases` phrases.
+
+    Enrolment adds one named `VOICE`, which adjusts the scores of any audio network.
+    """
 
     network: str
     phrases: int
     arrays: dict[str, np.ndarray]
 
     def fits(self, scorer: "NetworkScorer") -> bool:
-        shapes = {name: layer.shape for name, layer in scorer.layers.items()}
+        shapes = {name: layer.shape for name, layer in scorer.layers.items()} | {VOICE: VOICE_SHAPE}
         return self.network == scorer.fingerprint and all(
             change.shape == shapes.get(name) and np.isfinite(change).all()
             for name, change in self.arrays.items()

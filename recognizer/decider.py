@@ -88,8 +88,11 @@ class Decider:
         for stream, used in zip(rows, self._used, strict=True):
             if not used:
                 stream.present[:] = 0
+        # Enrolment fits the voice to the scores as they come.
+        if self.prompt is None:
+            self.learner.adapt_voice(rows[0])
         if self._engine.camera is not None:
-            self.learner.adapt(rows[self._engine.camera])
+            self.learner.adapt_lips(rows[self._engine.camera])
             self._keep_step(rows[self._engine.camera], self._engine.camera)
         step = self._weigher(rows, self.learner.experience)
         self._frame += len(step.fused)

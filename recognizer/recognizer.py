@@ -97,7 +97,7 @@ class Recognizer:
         self._decider.use(grammar, None if text is None else spoken_words(text))
 
     def profile(self) -> Profile | None:
-        """What has been learned about the face, or None if nothing has."""
+        """What has been learned about the user, or None if nothing has."""
         return self._decider.learner.profile()
 
     def benefit(self) -> Benefit | None:

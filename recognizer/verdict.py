@@ -22,7 +22,8 @@ _LONE_MARGIN = 100.0
 _SMALL_WORDS = {"an", "and", "my", "please", "the", "to"}
 _STILL_SHARE, _STILL_REACH = 0.35, 8
 _PLAIN_MOTION = 0.13
-_AUDIBLE_SNR, _LEAST_VOICE = -6.0, 0.22
+# The share of a sentence in which a voice must be heard, at these SNRs; below them, none.
+_AUDIBLE_SNRS, _LEAST_VOICE = (-6.0, 0.0, 5.0), (0.22, 0.35, 0.55)
 # Noise this faint hides no voice, whatever the SNR is taken to be when nobody has spoken.
 _FAINT_NOISE_DB, _LEAST_VOICE_IN_QUIET = -40.0, 0.4
 # In noise a sentence with one misheard word is the rule, so `match` may not forgive it freely.
@@ -136,9 +137,9 @@ def _speaker_doubt(utterance: Utterance, aligned: Alignment, engine: Engine) -> 
         1 - posteriors(rows["scores"], engine.log_priors[index])[:, 0]
         for index, rows in ((0, audio), (engine.camera, video))
     )
-    least_voice = _LEAST_VOICE if utterance.snr > _AUDIBLE_SNR else 0.0
+    least_voice = float(np.interp(utterance.snr, _AUDIBLE_SNRS, _LEAST_VOICE, left=0))
     if audio["levels"][spoken, 1].mean() < _FAINT_NOISE_DB:
-        least_voice = _LEAST_VOICE_IN_QUIET
+        least_voice = max(least_voice, _LEAST_VOICE_IN_QUIET)
     if voice[spoken].mean() < least_voice:
         return "no_voice"
     clear = video.usable

@@ -126,9 +126,10 @@ def test_a_voice_over_a_still_face_and_a_silent_mouth_give_no_command():
         assert heard(listening(reject=True).run(media([replace(take, samples=hush)]))) == ""
 
 
-def test_a_mouth_that_moves_in_a_rooms_own_faint_noise_gives_no_command():
+@pytest.mark.parametrize("opening", [1500, 3000])
+def test_a_mouth_that_moves_in_a_rooms_own_faint_noise_gives_no_command(opening):
     mouthed = [
-        replace(take, samples=np.resize(take.samples[:1500], len(take.samples)))
+        replace(take, samples=np.resize(take.samples[:opening], len(take.samples)))
         for take in takes("s01", "valid", 30)
     ]
     assert not any(heard(listening(reject=True).run(media([take]))) for take in mouthed)

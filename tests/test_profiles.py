@@ -12,6 +12,7 @@ from lipwise.frontends.files import FileSource
 from lipwise.models import bundle, profile
 from lipwise.models.bundle import Bundle
 from lipwise.models.lip_layers import Convolutions, LipLayers, log_posteriors
+from lipwise.models.network import NetworkScorer
 from lipwise.models.phones import PHONE_STATES
 from lipwise.models.profile import Profile, ProfileFolder
 from lipwise.models.stored import ModelError
@@ -52,7 +53,8 @@ def test_gradients_equal_finite_differences(name, normalised):
         logits, _ = layers.forward(features, layers.memory())
         return -log_softmax(logits + offsets, axis=1)[np.arange(18), states].sum()
 
-    slope = (LipLayers(weights, plan).gradients(features, states, offsets)[name] * direction).sum()
+    gradients = LipLayers(weights, plan).gradients(features, np.eye(79)[states], offsets)
+    slope = (gradients[name] * direction).sum()
     assert slope == pytest.approx((loss(1e-6) - loss(-1e-6)) / 2e-6, rel=1e-4)
 
 
@@ -90,6 +92,14 @@ def test_a_profile_of_format_1_gets_the_lips_that_it_was_made_for():
     assert dispersions(stored) != dispersions(unchanged) != dispersions(None)
     again = Recognizer(profile=stored).profile()
     assert again.network == stored.network != lips().fingerprint
+    assert all(np.array_equal(again.arrays[name], stored.arrays[name]) for name in stored.arrays)
+
+
+def test_a_profile_of_format_2_opens_whole():
+    stored = Profile.load(ROOT / "tests" / "data" / "format-2.profile")
+    again = Recognizer(profile=stored).profile()
+    assert (again.network, again.phrases) == (stored.network, 3)
+    assert np.array_equal(again.arrays["voice"], np.eye(79))
     assert all(np.array_equal(again.arrays[name], stored.arrays[name]) for name in stored.arrays)
 
 
@@ -139,7 +149,7 @@ def test_damaged_and_newer_files_are_refused_in_one_line(tmp_path, monkeypatch):
 
 def test_a_bundle_is_saved_as_it_was_loaded(tmp_path):
     default_engine().bundle.save(tmp_path)
-    assert json.loads((tmp_path / "bundle.json").read_text())["format_version"] == 1
+    assert json.loads((tmp_path / "bundle.json").read_text())["format_version"] == 2
     for file in bundle.SHIPPED.iterdir():
         assert (tmp_path / file.name).read_bytes() == file.read_bytes()
 
@@ -149,9 +159,28 @@ def test_a_bundle_stored_with_the_earlier_lips_and_fewer_cues_still_works(tmp_pa
     stored = json.loads((tmp_path / "bundle.json").read_text())
     stored["streams"][1] = stored.pop("retired")[0]
     del stored["sparing"], stored["rules"]["default"]["hidden"][9:]
+    stored["format_version"] = 1
     for stream in stored["streams"]:
-        del stream["scorer"]["convolutions"]
+        del stream["scorer"]["convolutions"], stream["scorer"]["tuned"]
     (tmp_path / "bundle.json").write_text(json.dumps(stored))
     profile = Profile.load(ROOT / "tests" / "data" / "format-1.profile")
     old = Recognizer("machine", engine=Engine(bundle=Bundle.load(tmp_path)), profile=profile)
     assert heard(old.run(FileSource(SAMPLE))).startswith("open bay three")
+
+
+def test_tuned_weights_take_the_place_of_the_graphs_own():
+    tuned = default_engine().bundle.streams[0].scorer
+    plain = NetworkScorer(graph=tuned.graph, delay=tuned.delay, log_priors=tuned.log_priors)
+    block = np.random.default_rng(0).normal(0, 0.3, (4, 160)).astype(np.float32)
+    assert np.abs(tuned.start()(block) - plain.start()(block)).mean() > 0.1
+
+
+@pytest.mark.parametrize("name", ["audio.npz", "audio.onnx"])
+def test_a_bundle_whose_weights_are_cut_short_or_missing_is_refused(tmp_path, name):
+    default_engine().bundle.save(tmp_path)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:5000])
+    with pytest.raises(ModelError, match="damaged"):
+        Engine(bundle=Bundle.load(tmp_path))
+    (tmp_path / name).unlink()
+    with pytest.raises(ModelError, match=name):
+        Bundle.load(tmp_path)

@@ -11,8 +11,8 @@ from lipwise.frontends import face_mesh
 from lipwise.models import lexicon, spelling
 from lipwise.models.bundle import SHIPPED
 from lipwise.training.recipe.assembly import Assembly
-from lipwise.training.recipe.networks import Networks
 from lipwise.training.recipe.vocabulary import train_spelling, write_dictionary
+from lipwise.training.recipe.work import Work
 
 _FACE_NETWORKS = ("face_detection/face_detection_short_range", "face_landmark/face_landmark")
 
@@ -34,7 +34,7 @@ def rebuild(
         write_dictionary(lexicon.DICTIONARY)
     if not spelling.WEIGHTS.exists():
         train_spelling(spelling.WEIGHTS)
-    Assembly(Networks(corpus, work)).build(SHIPPED)
+    Assembly(Work(corpus, work)).build(SHIPPED)
 
 
 if __name__ == "__main__":

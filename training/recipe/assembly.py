@@ -17,10 +17,18 @@ from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.enrolment import enrol_phrase
 from lipwise.recognizer.recognizer import Recognizer
 from lipwise.training.manifest import Entry
+from lipwise.training.recipe.audio_steps import tuned_audio
 from lipwise.training.recipe.calibration import AudioExamples, Example, examples, fit_calibration
 from lipwise.training.recipe.gate import Group, Trial, decoded_error_rate, fit_gate, trials
-from lipwise.training.recipe.networks import FACE_FOLDS, NEW_WORDS, SHIPPED_LIPS, Fold, Networks
+from lipwise.training.recipe.lip_steps import (
+    FACE_FOLDS,
+    NEW_WORDS,
+    SHIPPED_LIPS,
+    Fold,
+    trained_lips,
+)
 from lipwise.training.recipe.tuning_noise import tuning_noises
+from lipwise.training.recipe.work import Work
 from lipwise.training.replay import score_file
 from lipwise.training.sigmoid_fit import LabelledFrames, fit_genetic
 
@@ -42,12 +50,12 @@ ABLATIONS = {
 class Assembly:
     """`effort` scales how many trials are run; 1 gives the shipped model."""
 
-    def __init__(self, networks: Networks, effort: float = 1.0) -> None:
-        self._networks, self._effort = networks, effort
-        self._noises = tuning_noises(networks.corpus)
-        self._audio = networks.audio()
-        self._known = networks.entries("grid", "valid")
-        self._faces = networks.entries("grid", "faces")
+    def __init__(self, work: Work, effort: float = 1.0) -> None:
+        self._work, self._effort = work, effort
+        self._noises = tuning_noises(work.corpus)
+        self._audio = tuned_audio(work)
+        self._known = work.entries("grid", "valid")
+        self._faces = work.entries("grid", "faces")
         self._vocabulary = sorted({word for entry in self._known for word in entry.text.split()})
         self._parts: dict[str, object] = {"rules": {"default": self._blank_gate()}}
         self._dispersion: list[dict[str, np.ndarray]] = [{}, {}]
@@ -60,7 +68,7 @@ class Assembly:
 
     def bundle(self, fold: Fold) -> Bundle:
         heard, seen = self._dispersion
-        lips = self._networks.lips(fold)
+        lips = trained_lips(self._work, fold)
         streams = [
             Stream(name="audio", medium="audio", front_end="log_mel", scorer=self._audio, **heard),
             Stream(name="video", medium="video", front_end="mouth_pixels", scorer=lips, **seen),
@@ -71,7 +79,7 @@ class Assembly:
         )
 
     def _group(self, engine: Engine, entries: list[Entry], sentences: int, **rest: object) -> Group:
-        cache_folder = self._networks.work / "scores"
+        cache_folder = self._work.folder / "scores"
         clips = [(e.text, score_file(engine, e.path, cache_folder)) for e in entries]
         count = max(round(sentences * self._effort), 2)
         return Group(entries[0].speaker, engine, clips, count, **rest)  # type: ignore[arg-type]
@@ -151,7 +159,7 @@ class Assembly:
 
     def _examples(self, found: list[tuple[Group, Trial]]) -> Iterator[Example]:
         yield from AudioExamples(
-            Engine(bundle=self.bundle(SHIPPED_LIPS)), self._networks.corpus, self._noises
+            Engine(bundle=self.bundle(SHIPPED_LIPS)), self._work.corpus, self._noises
         )
 
         @cache
@@ -178,7 +186,7 @@ class Assembly:
 
     def build(self, target: Path) -> None:
         """Save the model to `target`, and beside the work files the ones for cross-validation."""
-        work = self._networks.work
+        work = self._work.folder
         sample = list(
             trials(
                 self._group(Engine(bundle=self.bundle(SHIPPED_LIPS)), self._known[:30], 60),

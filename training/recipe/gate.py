@@ -97,7 +97,8 @@ def trials(group: Group, noises: list[Floats], rng: np.random.Generator) -> Iter
         ]
         if len(streams[1]) < FRAMES or streams[1].usable.mean() < 0.95:
             continue
-        learner.adapt(streams[1])
+        learner.adapt_voice(streams[0])
+        learner.adapt_lips(streams[1])
         step = weigher(streams, learner.experience)
         inputs = GateRule.inputs(step.cues)
         scores = np.stack([stream["scores"] for stream in streams], axis=1)

@@ -24,7 +24,6 @@ from lipwise.training.recipe.labels import Labelled
 FRAMES = 200
 SAMPLES = FRAMES * FRAME_SAMPLES
 _PADDED = 2**16 + 2**14
-SHARES = {"librispeech": 0.47, "speechocean": 0.15, "commands": 0.15, "an4": 0.13, "synthetic": 0.1}
 
 
 @dataclass
@@ -41,12 +40,14 @@ class Scenes:
     def __init__(
         self,
         corpora: dict[str, list[Labelled]],
+        shares: dict[str, float],
         noises: list[Floats],
         rooms: list[Floats],
         seed: int | None,
     ) -> None:
         self._rng = rng = np.random.default_rng(seed)
         self._corpora = corpora
+        self._shares = np.array([shares[name] for name in corpora]) / sum(shares.values())
         clips = [clip for corpus in corpora.values() for clip in corpus]
         starts = np.cumsum([0] + [len(clip.states) for clip in clips])
         self._first_row = {id(clip): start for clip, start in zip(clips, starts, strict=False)}
@@ -101,7 +102,7 @@ class Scenes:
 
     def _speech(self) -> tuple[Floats, np.ndarray, np.ndarray]:
         rng = self._rng
-        name = str(rng.choice(list(SHARES), p=list(SHARES.values())))
+        name = str(rng.choice(list(self._corpora), p=self._shares))
         speed = rng.uniform(0.88, 1.3)
         needed = int(FRAMES * speed) + 2
         samples = np.zeros(needed * FRAME_SAMPLES, np.float32)

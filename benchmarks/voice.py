@@ -1,0 +1,58 @@
+"""What adapting to a voice is worth. These recordings have no face, so enrolment is bypassed."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from lipwise.frontends.files import read_audio
+from lipwise.frontends.media import SAMPLE_RATE, AudioChunk
+from lipwise.models.alignment import align
+from lipwise.models.rows import Rows
+from lipwise.models.search import NO_BEAM, Search
+from lipwise.models.voice import VOICE_SHAPE, adapted, fit_voice
+from lipwise.recognizer.engine import default_engine
+from lipwise.recognizer.lessons import Lesson, rarity
+from lipwise.training.evaluation import Condition, noisy
+from lipwise.training.replay import score
+from lipwise.training.statistics import Rate, error_rate
+from tests.corpus import entries
+from tests.recordings import babble
+
+
+def before_and_after(split: str, snr: float | None = None) -> list[Rate]:
+    """Each third of a speaker's commands, with a voice fitted on up to 12 of the rest, clean."""
+    engine, by_speaker = default_engine(), defaultdict(list)
+    grammar, log_priors = engine.compile("commands"), engine.log_priors[0]
+
+    def heard(samples):
+        rows = score(engine, [AudioChunk(samples, SAMPLE_RATE, 0.0)], ["audio"])[0]
+        return Rows(rows, engine.layouts[0])["scores"]
+
+    for entry in entries("commands", split):
+        if entry.text in grammar.graph.words:
+            samples = read_audio(entry.path)
+            clean = tested = heard(samples)
+            if snr is not None:
+                name = f"{entry.text}/{entry.path.name}"
+                tested = heard(noisy(samples, {"babble": babble()}, Condition("babble", snr), name))
+            states = align([entry.text], clean, grammar.hmm_of).classes
+            by_speaker[entry.speaker].append((Lesson([entry.text], None, clean, states, 0), tested))
+    search, unadapted, errors = Search(grammar.graph, NO_BEAM), np.zeros(VOICE_SHAPE, "f"), ([], [])
+    for own in (own for own in by_speaker.values() if len(own) >= 6):
+        for third in range(3):
+            taught = [lesson for n, (lesson, _) in enumerate(own) if n % 3 != third][:12]
+            joint = np.concatenate([lesson.heard for lesson in taught]) + log_priors
+            states = np.concatenate([lesson.states for lesson in taught])
+            fitted = fit_voice(joint, states, rarity(taught, log_priors), unadapted)
+            for lesson, tested in own[third::3]:
+                for voice, found in zip((unadapted, fitted), errors, strict=True):
+                    search.restart()
+                    search.advance(adapted(tested, log_priors, voice))
+                    found.append(int(search.complete()[0].words != lesson.words))
+    return [error_rate(found, [1] * len(found)) for found in errors]
+
+
+if __name__ == "__main__":
+    for snr in (None, 10, 0):
+        before, after = before_and_after("test", snr)
+        print(f"babble {snr}: {before.words} words, {before} before and {after} after")
