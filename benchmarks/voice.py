@@ -9,9 +9,9 @@ from lipwise.frontends.media import SAMPLE_RATE, AudioChunk
 from lipwise.models.alignment import align
 from lipwise.models.rows import Rows
 from lipwise.models.search import NO_BEAM, Search
-from lipwise.models.voice import VOICE_SHAPE, adapted, fit_voice
+from lipwise.models.voice import VOICE_SHAPE, adapted
 from lipwise.recognizer.engine import default_engine
-from lipwise.recognizer.lessons import Lesson, rarity
+from lipwise.recognizer.lessons import Lesson, voice_of
 from lipwise.training.evaluation import Condition, noisy
 from lipwise.training.replay import score
 from lipwise.training.statistics import Rate, error_rate
@@ -41,9 +41,7 @@ def before_and_after(split: str, snr: float | None = None) -> list[Rate]:
     for own in (own for own in by_speaker.values() if len(own) >= 6):
         for third in range(3):
             taught = [lesson for n, (lesson, _) in enumerate(own) if n % 3 != third][:12]
-            joint = np.concatenate([lesson.heard for lesson in taught]) + log_priors
-            states = np.concatenate([lesson.states for lesson in taught])
-            fitted = fit_voice(joint, states, rarity(taught, log_priors), unadapted)
+            fitted = voice_of(taught, log_priors)
             for lesson, tested in own[third::3]:
                 for voice, found in zip((unadapted, fitted), errors, strict=True):
                     search.restart()

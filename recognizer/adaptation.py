@@ -16,10 +16,10 @@ from lipwise.models.refitting import Refitter
 from lipwise.models.rows import Rows
 from lipwise.models.search import NO_BEAM, Search
 from lipwise.models.stored import Floats, ModelError
-from lipwise.models.voice import VOICE_SHAPE, adapted, fit_voice
+from lipwise.models.voice import adapted
 from lipwise.recognizer.engine import CompiledGrammar, Engine
 from lipwise.recognizer.events import Enrolled
-from lipwise.recognizer.lessons import Lesson, lesson_of, rarity, whole_ticks
+from lipwise.recognizer.lessons import Lesson, lesson_of, rarity, voice_of, whole_ticks
 from lipwise.recognizer.listener import Utterance
 
 _EPOCHS, _MOST_STEPS = 12, 300
@@ -61,6 +61,7 @@ class Learner:
         voice = profile.arrays.get(VOICE) if profile else None
         self._voice = None if voice is None else voice.astype(np.float32)
         self._enrolled: list[Lesson] = []
+        self._enrolled_fit: tuple[LipLayers, Floats] | None = None
         self._person: float | None = None
         self._owner: Profile | None = None
         self._owner_left = False
@@ -151,6 +152,7 @@ class Learner:
         if not isinstance(lesson, Lesson):
             return Enrolled(" ".join(words), False, lesson, len(self._enrolled))
         self._enrolled = [*self._enrolled, lesson][-4 * _MOST_PHRASES :]
+        self._enrolled_fit = None
         self._lessons = [*self._lessons, lesson][-4 * _MOST_PHRASES :]
         self._owed += _EARLY_STEPS
         return Enrolled(" ".join(words), True, None, len(self._enrolled))
@@ -171,15 +173,6 @@ class Learner:
                 lessons[index].teach(refitter, offsets)
         return layers
 
-    def _fit_voice(self, lessons: list[Lesson]) -> Floats:
-        log_priors = self._engine.log_priors[0]
-        return fit_voice(
-            np.concatenate([lesson.heard for lesson in lessons]) + log_priors,
-            np.concatenate([lesson.states for lesson in lessons]),
-            rarity(lessons, log_priors),
-            np.zeros(VOICE_SHAPE, np.float32) if self._voice is None else self._voice,
-        )
-
     def _snapshot(self, layers: LipLayers | None, voice: Floats | None) -> Profile | None:
         if layers is None or self._scorer is None:
             return None
@@ -198,7 +191,12 @@ class Learner:
     def profile(self) -> Profile | None:
         """Of whoever enrolled, or else of the first person seen: a passer-by is never stored."""
         if self._enrolled:
-            return self._snapshot(self._fit(self._enrolled), self._fit_voice(self._enrolled))
+            # A server asks when the user saves, and again when the stream closes.
+            self._enrolled_fit = self._enrolled_fit or (
+                self._fit(self._enrolled),
+                voice_of(self._enrolled, self._engine.log_priors[0], self._voice),
+            )
+            return self._snapshot(*self._enrolled_fit)
         return self._owner if self._owner_left else self._snapshot(self._layers, self._voice)
 
     def benefit(self, grammar: CompiledGrammar) -> Benefit | None:

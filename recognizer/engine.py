@@ -70,7 +70,8 @@ class Engine:
 
     def for_profile(self, profile: Profile | None) -> "Engine":
         """This engine or, if `profile` was made with lips that it has retired, one with those."""
-        return self._retired.get(profile.network, self) if profile else self
+        retired = [getattr(old.scorer, "fingerprint", "") for old in self.bundle.retired]
+        return self._retired[profile.network] if profile and profile.network in retired else self
 
     @cached_property
     def _retired(self) -> dict[str, "Engine"]:

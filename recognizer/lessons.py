@@ -9,6 +9,7 @@ from lipwise.models.alignment import align
 from lipwise.models.refitting import Refitter
 from lipwise.models.rows import Rows, posteriors
 from lipwise.models.stored import Floats
+from lipwise.models.voice import VOICE_SHAPE, fit_voice
 from lipwise.recognizer.listener import Utterance
 
 _LONGEST_TICKS = 150
@@ -43,6 +44,16 @@ def rarity(lessons: list[Lesson], log_priors: Floats) -> Floats:
     counts = np.bincount(np.concatenate([x.states for x in lessons]), minlength=len(log_priors))
     offsets = np.log((counts + 1) / counts.sum()) - np.log(posteriors(log_priors))
     return np.asarray(np.minimum(offsets, 0), np.float32)
+
+
+def voice_of(lessons: list[Lesson], log_priors: Floats, start: Floats | None = None) -> Floats:
+    """The voice that `lessons` show, fitted near an earlier one if there is a `start`."""
+    return fit_voice(
+        np.concatenate([lesson.heard for lesson in lessons]) + log_priors,
+        np.concatenate([lesson.states for lesson in lessons]),
+        rarity(lessons, log_priors),
+        np.zeros(VOICE_SHAPE, np.float32) if start is None else start,
+    )
 
 
 def whole_ticks(video: Rows) -> tuple[np.ndarray, Floats]:
