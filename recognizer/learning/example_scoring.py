@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from difflib import SequenceMatcher
 from itertools import islice
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from lipwise.models.adaptation.examples import REST, Examples, Templates
 from lipwise.models.decoding.n_best import n_best
 from lipwise.models.decoding.search import Hypothesis
+from lipwise.models.decoding.word_confidence import _TEENS_AND_TENS
 from lipwise.models.fusion.rules import sigmoid
 from lipwise.models.grammar.expressions import OTHER_SPEECH
 from lipwise.models.scorers.lip_templates import TemplateMatcher
@@ -32,6 +34,8 @@ _DECIDED = 0.95
 _LOUD_SNR = 4.0
 # The log-odds of that, from the templates' lead over a sentence with a word that they do not know.
 _LEAD_NATS, _EVEN_LEAD = 2.5, 0.7
+# Only the second pass tells "fifteen" from "fifty", so one that the lips bring in stays in doubt.
+_UNCHECKED_TEEN_OR_TEN = 0.4
 
 
 def with_matches(
@@ -54,6 +58,15 @@ def with_matches(
             own = np.maximum(change[group] - best, -_HOPELESS)
             nats[group] = own + total(log_odds[group]) - total(log_odds[group] + own)
     return log_odds + nats
+
+
+def carried_ceilings(heard: list[str], ceilings: Floats, seen: list[str]) -> Floats:
+    """The `ceilings` of the words that were `heard`, for those that the lips prefer."""
+    unchecked = [any(word in pair for pair in _TEENS_AND_TENS) for word in seen]
+    carried = np.where([*unchecked, False], _UNCHECKED_TEEN_OR_TEN, 1).astype(np.float32)
+    for old, new, size in SequenceMatcher(None, heard, seen).get_matching_blocks():
+        carried[new : new + size] = ceilings[old : old + size]
+    return carried
 
 
 def _widened(utterance: Utterance, found: NBest, engine: Engine) -> tuple[list[Hypothesis], Floats]:
@@ -109,9 +122,12 @@ class ExampleScorer:
             in_grammar += loudness * max(seen - in_grammar, 0)
             match += loudness * max(seen - match, 0)
         chances = np.array([in_grammar * best.share, match], np.float32)
+        if (ceilings := found.word_ceilings) is not None:
+            ceilings = carried_ceilings(first.words, ceilings, best.words)
         return replace(
             rescored,
             calibration=lambda _: chances,
             reheard=found.reheard,
             word_chances=found.word_chances if best.words == first.words else None,
+            word_ceilings=ceilings,
         )
