@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, Generic, NamedTuple, TypeVar
 
@@ -72,13 +73,17 @@ class FileSource:
 
     def tracks(self) -> set[str]:
         """Which of "audio" and "video" the file holds."""
-        with self._opened() as container:
-            return {stream.type for stream in self._streams(container)}
+        return self._header[0]
 
     def duration(self) -> Seconds | None:
         """The length that the file's header claims."""
+        return self._header[1]
+
+    @cached_property
+    def _header(self) -> tuple[set[str], Seconds | None]:
         with self._opened() as container:
-            return None if container.duration is None else container.duration / av.time_base
+            duration = None if container.duration is None else container.duration / av.time_base
+            return {stream.type for stream in self._streams(container)}, duration
 
     @contextmanager
     def _opened(self) -> Iterator[av.container.InputContainer]:
@@ -93,7 +98,8 @@ class FileSource:
                 if not file.seek(0, 2):
                     raise MediaError(f"{self.name}: is empty")
                 file.seek(0)
-                options = {"protocol_whitelist": "none", **self._decoding}
+                # Opening would otherwise decode and hold up to 20 pictures, past any limit.
+                options = {"protocol_whitelist": "none", "skip_frame": "nokey", **self._decoding}
                 with av.open(file, "r", options=options, metadata_errors="ignore") as container:
                     yield container
             except av.FFmpegError as error:
