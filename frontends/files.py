@@ -252,7 +252,9 @@ def _packets(
             if shift := round(shifts[part[index]] / unit):
                 packet.dts += shift
                 packet.pts = None if packet.pts is None else packet.pts + shift
-        yield _Timed(last[index], packet.stream.type, packet.size, packet)
+        # FFmpeg gives the first pictures no decoding time, until it knows how they are reordered.
+        shown = packet.pts * unit if packet.dts is None and packet.pts is not None else -math.inf
+        yield _Timed(max(last[index], shown), packet.stream.type, packet.size, packet)
 
 
 def _in_time_order(items: Iterable[_Timed[_Item]], tracks: int) -> Iterator[_Item]:
