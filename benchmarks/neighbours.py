@@ -5,7 +5,6 @@ measured as in `benchmarks.load`. Memory is the growth of all the server's proce
 """
 
 import argparse
-import asyncio
 import io
 import itertools
 import json
@@ -20,11 +19,11 @@ from functools import cache
 import av
 import numpy as np
 
-from benchmarks.load import Results, Script, hold, milliseconds
-from benchmarks.traffic import megabytes
+from benchmarks.senders import Script, Sender, Timing, play
+from benchmarks.traffic import back_to_back, megabytes
 from harness.corpus import entries
 from harness.servers import Server, packet, running_server, send, until
-from harness.voices import DOOR, PCM, speech, wav
+from harness.voices import DOOR, PCM, PHRASES, speech, wav
 from lipwise.configs.settings import load_settings
 from lipwise.frontends.files import FileSource
 from lipwise.service.client import Client
@@ -111,6 +110,18 @@ def fast_sender(server: Server) -> None:
         flood(stream, speech(DOOR) * 50)
 
 
+def second_passes(server: Server) -> None:
+    """Two clients that end a command as fast as it is judged: all the threads that there are."""
+
+    def speak(_: int) -> None:
+        with server.stream(phrases=PHRASES) as stream:
+            for _ in range(5):
+                flood(stream, speech(DOOR, after=0))
+
+    with ThreadPoolExecutor(2) as clients:
+        list(clients.map(speak, range(2)))
+
+
 def flood(stream, sound: bytes) -> None:
     for at in range(0, len(sound), 3200):
         stream.send(packet(PCM, at / 32_000, sound[at : at + 3200]))
@@ -135,6 +146,7 @@ LOADS: dict[str, Callable[[Server], None]] = {
     "compile_grammars": compile_grammars,
     "search_a_heavy_grammar": search_a_heavy_grammar,
     "fast_sender": fast_sender,
+    "second_passes": second_passes,
     "save_profile": enrol_and_save,
 }
 
@@ -142,7 +154,7 @@ LOADS: dict[str, Callable[[Server], None]] = {
 def measure(load: Callable[[Server], None], script: Script) -> dict[str, object]:
     # The load has a process of its own, so that making it does not delay the stream's client.
     forked = multiprocessing.get_context("fork")
-    results, finished = Results(), forked.Event()
+    sizes, finished = [], forked.Event()
 
     def repeat() -> None:
         while not finished.is_set():
@@ -150,7 +162,7 @@ def measure(load: Callable[[Server], None], script: Script) -> dict[str, object]
 
     def watch_memory() -> None:
         while neighbour.is_alive():
-            results.peak_megabytes = max(results.peak_megabytes, megabytes(server))
+            sizes.append(megabytes(server))
             neighbour.join(0.05)
 
     usual = load_settings().server.overload_lag
@@ -159,18 +171,12 @@ def measure(load: Callable[[Server], None], script: Script) -> dict[str, object]
         neighbour.start()
         threads.submit(watch_memory)
         try:
-            asyncio.run(hold(server, script, time.monotonic() + 1, results))
+            sender = Sender(server, script, delay=1)
+            play([sender])
         finally:
             finished.set()
     assert neighbour.exitcode == 0, "the load failed"
-    prompt = sum(lag <= 0.1 for lag in results.lags)
-    return {
-        "events": f"{len(results.lags)} of {len(script.allowed)}",
-        "share_within_100_ms": round(prompt / len(script.allowed), 3),
-        "lag_ms": milliseconds(results.lags),
-        "megabytes_added": round(results.peak_megabytes - idle),
-        "errors": results.errors,
-    }
+    return Timing([sender]).report() | {"megabytes_added": round(max(sizes) - idle)}
 
 
 def main() -> None:
@@ -178,7 +184,7 @@ def main() -> None:
     parser.add_argument("loads", nargs="*", metavar="LOAD", help=f"of {', '.join(LOADS)}")
     parser.add_argument("--seconds", type=float, default=21)
     options = parser.parse_args()
-    script = Script(options.seconds, video=True)
+    script = Script(back_to_back(options.seconds, video=True))
     for name in options.loads or LOADS:
         if name in FILMS:
             film(*FILMS[name])

@@ -56,7 +56,7 @@ def long_stream(server: Server, clips: list[Clip], hours: float) -> dict[str, fl
     lengths = [len(clip.sound) * TICK for clip in clips]
     played = list(islice(cycle(clips), max(round(hours * 3600 / np.mean(lengths)), 4)))
     starts = np.array([0, *accumulate(len(clip.sound) for clip in played)])[:-1] * TICK
-    speech_ends, sizes = starts + [clip.speech_end for clip in played], []
+    speech_ends, sizes = starts + [clip.speech_ends[0] for clip in played], []
     with server.stream(grammar="grid") as socket, ThreadPoolExecutor(1) as reader:
         ends = reader.submit(
             lambda: [
