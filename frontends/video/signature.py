@@ -21,24 +21,28 @@ _LEVELS, _PER_UNIT = 16, 20
 _PLACES = _LEVELS ** np.arange(6, dtype=np.int32)
 
 
-def _histograms(patch: Pixels, cells: tuple[int, int]) -> Floats:
-    tones = cv2.GaussianBlur(np.log1p(patch, dtype=np.float32), (5, 5), 0.8)
-    slopes = np.dstack([cv2.Sobel(tones, -1, 1, 0), cv2.Sobel(tones, -1, 0, 1)]).reshape(-1, 2)
+def _histograms(patches: list[Pixels], cells: tuple[int, int]) -> Floats:
+    """The patches are filtered together, as the channels of one picture."""
+    (height, width), (across, down) = patches[0].shape, cells
+    tones = cv2.GaussianBlur(np.log1p(np.dstack(patches), dtype=np.float32), (5, 5), 0.8)
+    slopes = np.column_stack([cv2.Sobel(tones, -1, x, 1 - x).ravel() for x in (1, 0)])
     along = np.square(np.square(np.maximum(slopes @ _DIRECTIONS, 0)))
     along /= (np.square(slopes) @ np.ones((2, 1), np.float32) + np.float32(1e-6)) ** 1.5
-    bins = cv2.resize(along.reshape(*tones.shape, -1), cells, interpolation=cv2.INTER_AREA)
+    bins = cv2.resize(along.reshape(height, width, -1), cells, interpolation=cv2.INTER_AREA)
+    bins = bins.reshape(across * down, len(patches), -1).transpose(1, 0, 2)
     strength = bins.sum(axis=2, keepdims=True)
-    return np.asarray(np.sqrt(bins / (strength + 0.3 * strength.mean() + 1e-9)), np.float32).ravel()
+    usual = strength.mean(axis=1, keepdims=True)
+    return np.asarray(np.sqrt(bins / (strength + 0.3 * usual + 1e-9)), np.float32).ravel()
 
 
 def face_look(picture: Pixels, points: Points, axis: complex) -> Floats:
     parts = (Region(points[landmark], axis) for landmark in _LANDMARKS)
-    patches = (part.cut(picture, _PART_SIDE, _PART_SIDE, _PART_UNIT) for part in parts)
-    return np.concatenate([_histograms(patch, (2, 2)) for patch in patches])
+    patches = [part.cut(picture, _PART_SIDE, _PART_SIDE, _PART_UNIT) for part in parts]
+    return _histograms(patches, (2, 2))
 
 
 def mouth_look(middle: Pixels) -> Floats:
-    return _histograms(middle, _MOUTH_CELLS)
+    return _histograms([middle], _MOUTH_CELLS)
 
 
 class Signer:
