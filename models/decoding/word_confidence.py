@@ -20,7 +20,7 @@ _MOST_RIVALS, _HOPELESS_LEAD, _HOPELESS_GAIN = 6, -3.0, -30.0
 _LEAST_LEAD = -12.0
 # How much of the decoder's own expectation is taken out of its scores; chosen on `valid`.
 LANGUAGE_MODEL_SHARE = 0.5
-_TEENS_AND_TENS = [
+TEENS_AND_TENS = [
     {"fourteen", "forty"},
     *({f"{stem}teen", f"{stem}ty"} for stem in ("thir", "fif", "six", "seven", "eigh", "nine")),
 ]
@@ -174,7 +174,7 @@ def teens_and_tens(spelled: Spelled, heard: PieceScores, texts: list[str], trust
     """
     most = np.ones(len(spelled.words) + 1, np.float32)
     for at, rival, lead in zip(spelled.word_of[:-1], heard.rivals, heard.leads, strict=False):
-        if {spelled.words[at], texts[rival].strip()} in _TEENS_AND_TENS:
+        if {spelled.words[at], texts[rival].strip()} in TEENS_AND_TENS:
             most[at] = 1 / (1 + np.exp(trust * lead - _GRAMMARS_FAVOUR))
     return most
 

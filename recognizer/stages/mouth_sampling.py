@@ -8,6 +8,7 @@ import numpy as np
 from lipwise.configs.settings import Framing
 from lipwise.frontends.media import (
     BLOCK_FRAMES,
+    BLOCK_SECONDS,
     BLOCK_TICKS,
     TICK_FRAMES,
     TICK_RATE,
@@ -25,17 +26,24 @@ from lipwise.models.scorers.rows import STATUS_LAYOUT, STATUS_WIDTH
 # With no picture for this long the camera counts as off, and nothing waits for it.
 CAMERA_OFF: Seconds = 0.6
 LAST_TICK: Seconds = (BLOCK_TICKS - 1) / TICK_RATE
-_BLOCKS_PER_GLANCE = 12
-_AT_REST = 0.05
+# While no voice is heard: how often a mouth is glanced at, and how often a face is looked for.
+_BLOCKS_PER_GLANCE, _BLOCKS_PER_SEARCH = 3, 12
+# The lips move before the voice is noticed, so this many of the last blocks are read after all.
+_BLOCKS_BEFORE_WAKING = 3
+# Changes of the `coarse` mouth: the most between looks at rest, and the least in a glance's time
+# that is taken for speech. That then counts for some blocks.
+_AT_REST, _AS_IN_SPEECH, _MOVES_FOR_BLOCKS = 0.05, 0.08, 6
 # By then the lip network's delay has run out, and it has nothing more to say about the last word.
 _SETTLED_BLOCKS = 3
+# The network keeps a mean of the resting face, so it is shown one of so many looks at rest.
+_LOOKS_PER_SHOWING = 3
 
 
 class View(NamedTuple):
     """A block's status rows and its mouth per tick, if any.
 
-    `missed` is the mouths of the block before, if that was passed over. With `unchanged`, this one
-    is passed over, and the last scores stand for it.
+    `missed` is the mouths of the blocks just before, if those were passed over. With `unchanged`,
+    this one is passed over, and the last scores stand for it.
     """
 
     status: Floats
@@ -44,13 +52,39 @@ class View(NamedTuple):
     unchanged: bool = False
 
 
-def _tick_times(captured: Seconds) -> list[Seconds]:
-    return [captured + tick / TICK_RATE for tick in range(BLOCK_TICKS)]
+_NO_CAMERA = View(np.zeros((BLOCK_FRAMES, STATUS_WIDTH), np.float32), [])
+
+
+def _tick_times(captured: Seconds, ticks: range) -> list[Seconds]:
+    return [captured + tick / TICK_RATE for tick in ticks]
 
 
 def _filled(mouths: list[Mouth | None]) -> list[Mouth]:
     seen = [mouth for mouth in mouths if mouth is not None]
     return [mouth or seen[0] for mouth in mouths] if seen else []
+
+
+class _Movement:
+    """How a mouth changes from look to look."""
+
+    def __init__(self) -> None:
+        self.blocks_left = 0
+        self._last: Floats | None = None
+        self._earlier: Floats | None = None
+        self._age = 0
+
+    def pass_block(self) -> None:
+        self._age, self.blocks_left = self._age + 1, max(self.blocks_left - 1, 0)
+
+    def see(self, mouth: Mouth | None) -> float | None:
+        """The change since the last look, if both showed a mouth."""
+        look = None if mouth is None else coarse(mouth)
+        motion, self._last = difference(look, self._last), look
+        if (difference(look, self._earlier) or 0.0) > _AS_IN_SPEECH:
+            self.blocks_left = _MOVES_FOR_BLOCKS
+        if self._age >= _BLOCKS_PER_GLANCE or self._earlier is None:
+            self._earlier, self._age = look, 0
+        return motion
 
 
 class MouthSampler:
@@ -63,50 +97,66 @@ class MouthSampler:
             else CloseUpTracker()
         )
         self.ticks = VideoTicks(self._tracker)
+        self._movement = _Movement()
         self._glimpsed: Mouth | None = None
-        self._last_look: Floats | None = None
-        self._resting_blocks = 0
-        self._missed: Seconds | None = None
+        self._glance: View | None = None
+        self._blocks_to_glance = self._resting_blocks = self._missed_blocks = 0
+
+    @property
+    def mouth_moves(self) -> bool:
+        """Whether the followed mouth has moved as in speech, within half a second of looks."""
+        return self._movement.blocks_left > 0
 
     def wake(self) -> None:
         """Score the next block, whatever it shows."""
-        self._resting_blocks, self._missed = 0, None
+        self._resting_blocks = self._missed_blocks = 0
 
     def look(self, captured: Seconds, still_for: int) -> View:
-        """The block that begins at `captured`, when the room has been silent for `still_for`."""
-        newest, missed, self._missed = self.ticks.newest, self._missed, None
+        """The block that begins at `captured`, when no voice has been heard for `still_for`."""
+        newest, missed = self.ticks.newest, self._missed_blocks
+        self._movement.pass_block()
         if newest is None or newest <= captured - CAMERA_OFF:
             self.wake()
-            return View(np.zeros((BLOCK_FRAMES, STATUS_WIDTH), np.float32), [])
-        self.ticks.skip_to(captured if missed is None else missed)
+            return _NO_CAMERA
+        self.ticks.skip_to(captured - missed * BLOCK_SECONDS)
         if still_for:
-            # In a silent room, only an occasional glance keeps track of the face.
-            if still_for % _BLOCKS_PER_GLANCE == 0:
-                self._glimpsed = self.ticks.at(captured)
-            self.wake()
-            return View(self._status([self._glimpsed] * BLOCK_TICKS, live=False), [])
-        if self._resting_blocks > _SETTLED_BLOCKS and missed is None:
+            self._resting_blocks, self._missed_blocks = 0, min(missed + 1, _BLOCKS_BEFORE_WAKING)
+            return self._glance_at(captured + LAST_TICK)
+        self._glance, self._missed_blocks = None, 0
+        if self._resting_blocks > _SETTLED_BLOCKS and not missed:
             # The lip network's delay leaves time to come back to this block with the next.
-            self._missed = captured
-            return View(self._status([self._glimpsed] * BLOCK_TICKS, live=True), [], unchanged=True)
-        return self._follow(captured, missed)
+            self._missed_blocks = 1
+            return self._passed_over()
+        return self._follow(captured, _tick_times(captured, range(-missed * BLOCK_TICKS, 0)))
 
-    def _follow(self, captured: Seconds, missed: Seconds | None) -> View:
+    def _glance_at(self, time: Seconds) -> View:
+        """An occasional glance keeps track of the face, and notices its lips begin to move."""
+        self._blocks_to_glance -= 1
+        if self._glance is None or self._blocks_to_glance <= 0:
+            mouth = self._glimpsed = self.ticks.at(time)
+            stirs = (self._movement.see(mouth) or 0.0) > _AT_REST and not self.mouth_moves
+            usual = _BLOCKS_PER_SEARCH if mouth is None else _BLOCKS_PER_GLANCE
+            self._blocks_to_glance = 1 if stirs else usual
+            self._glance = View(self._status([mouth] * BLOCK_TICKS, live=False), [])
+        return self._glance
+
+    def _passed_over(self) -> View:
+        return View(self._status([self._glimpsed] * BLOCK_TICKS, live=True), [], unchanged=True)
+
+    def _follow(self, captured: Seconds, missed: list[Seconds]) -> View:
         """While the mouth is at rest, a block's last picture stands for the others."""
-        *earlier, latest = _tick_times(captured)
-        mouths = [] if self._resting_blocks else list(map(self.ticks.at, earlier))
+        *earlier, latest = _tick_times(captured, range(BLOCK_TICKS))
+        was_resting = self._resting_blocks > 0
+        seen = [] if was_resting else list(map(self.ticks.at, missed + earlier))
         last = self._glimpsed = self.ticks.at(latest)
-        look = None if last is None else coarse(last)
-        motion, self._last_look = difference(look, self._last_look), look
+        motion = self._movement.see(last)
         rests = self._sparing and motion is not None and motion < _AT_REST
         self._resting_blocks = self._resting_blocks + 1 if rests else 0
-
-        def caught_up(times: list[Seconds]) -> list[Mouth | None]:
-            return [last if rests else self.ticks.at(time) for time in times]
-
-        # The network still gets every tick, for it keeps a mean of the resting face.
-        before = [] if missed is None else caught_up(_tick_times(missed))
-        mouths = [*(mouths or caught_up(earlier)), last]
+        if was_resting and rests and missed and self._resting_blocks % _LOOKS_PER_SHOWING:
+            return self._passed_over()
+        if was_resting:
+            seen = [last] * len(earlier) if rests else list(map(self.ticks.at, missed + earlier))
+        before, mouths = seen[: -len(earlier)], [*seen[-len(earlier) :], last]
         status = self._status(mouths, live=True, motion=motion or 0.0)
         if last is not None and last.signature is not None:
             status[-2:, STATUS_LAYOUT["signature"]] = last.signature

@@ -16,6 +16,7 @@ from lipwise.frontends.media import (
     BLOCK_FRAMES,
     BLOCK_SAMPLES,
     BLOCK_SECONDS,
+    BLOCK_TICKS,
     FRAME_RATE,
     SAMPLE_RATE,
     TICK_RATE,
@@ -250,8 +251,8 @@ class Scoring:
     def _score_pictures(self, block: _Awaited) -> None:
         view = self._sampler.look(block.captured, block.still_for)
         for track in self._video:
-            if view.missed:
-                track.take_in(view.missed)
+            for at in range(0, len(view.missed), BLOCK_TICKS):
+                track.take_in(view.missed[at : at + BLOCK_TICKS])
             if view.unchanged:
                 track.repeat(view.status)
             elif view.mouths:

@@ -24,15 +24,18 @@ def calls(monkeypatch):
     return counts
 
 
-def watched(pictures, sparing=True):
-    watcher = MouthSampler(default_engine().bundle.model_copy(update={"sparing": sparing}))
-    rng, views = np.random.default_rng(0), []
+def looks(watcher, pictures, still_for=0):
+    rng = np.random.default_rng(0)
     for number, picture in enumerate(pictures):
         grain = rng.integers(2, size=picture.shape, dtype=np.uint8)
         watcher.ticks.push(VideoFrame(picture + grain, number / 25))
         if number % 2:
-            views.append(watcher.look(number // 2 * BLOCK_SECONDS, still_for=0))
-    return views
+            yield watcher.look(number // 2 * BLOCK_SECONDS, still_for)
+
+
+def watched(pictures, sparing=True):
+    bundle = default_engine().bundle.model_copy(update={"sparing": sparing})
+    return list(looks(MouthSampler(bundle), pictures))
 
 
 @pytest.mark.parametrize("rest", [100, 102])
@@ -43,10 +46,27 @@ def test_a_resting_mouth_is_seldom_looked_at_and_no_picture_is_lost_when_it_move
     assert len({patch.tobytes() for patch in seen[-6:]}) == 6
 
 
-def test_the_network_gets_every_tick_of_a_resting_mouth_once():
-    views = watched([drawn_face(0)] * 100 + [drawn_face(6)] * 2)
-    assert any(view.unchanged for view in views)
-    assert sum(len(view.missed) + len(view.mouths) for view in views) == 102
+def test_the_network_is_shown_a_resting_mouth_now_and_then():
+    views = watched([drawn_face(0)] * 100)
+    assert 5 <= sum(not view.unchanged for view in views[10:]) <= 8
+
+
+@pytest.mark.parametrize("still_for", [0, 1])
+def test_speech_is_seen_at_once_whether_or_not_a_voice_is_heard(still_for):
+    pictures = [drawn_face(n) for n in [0] * 40 + [2, 4, 6, 8, 6, 4, 2, 0, 3] * 2 + [0] * 30]
+    watcher = MouthSampler(default_engine().bundle)
+    moves = [watcher.mouth_moves for _ in looks(watcher, pictures, still_for)]
+    assert not any(moves[:20] + moves[-3:])
+    assert all(moves[22:29])
+
+
+def test_with_no_voice_few_pictures_are_decoded_and_the_last_are_read_on_waking(calls):
+    watcher = MouthSampler(default_engine().bundle)
+    list(looks(watcher, [drawn_face(n) for n in [0] * 90 + [1, 2, 3, 4, 5, 6]], still_for=1))
+    assert calls["grey"] <= 19
+    darkness = [-mouth.patch.mean() for mouth in watcher.look(48 * BLOCK_SECONDS, 0).missed]
+    assert len(set(darkness)) == 6
+    assert darkness == sorted(darkness)
 
 
 def test_a_bundle_that_is_not_sparing_sees_and_scores_every_picture(calls):
