@@ -1,8 +1,10 @@
 """Compile grammars for a model, and keep the recent ones."""
 
+import gc
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import chain, islice
@@ -15,7 +17,7 @@ from lipwise.models.decoding.units import WordHmm, chains
 from lipwise.models.grammar.automaton import Automaton
 from lipwise.models.grammar.expressions import IMPOSSIBLE, OTHER_SPEECH, GrammarError
 from lipwise.models.grammar.homophones import Homophones
-from lipwise.models.grammar.lexicon import Pronunciation, rhotic_pronunciations
+from lipwise.models.grammar.lexicon import Pronunciation, look_up, rhotic_pronunciations
 from lipwise.models.grammar.meaning import Meaning
 from lipwise.models.grammar.phrases import Entry, Lists
 from lipwise.models.grammar.pronunciations import parse_pronunciations, weak_forms
@@ -69,6 +71,20 @@ class CompiledGrammar:
         return self._recompile({name: entries[:]})
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Compiling makes so many objects that the collector would go through the whole process's
+    again and again, which takes longer than compiling does. Next to none of them is garbage.
+    """
+    if was_collecting := gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 class Compiler:
     """Thread-safe."""
 
@@ -104,6 +120,7 @@ class Compiler:
                 self._compiled.popitem(last=False)
         return compiled
 
+    @_uncollected()
     def _compile(
         self, source: Source, settings: RecognizerSettings, lists: Lists
     ) -> CompiledGrammar:
@@ -121,6 +138,7 @@ class Compiler:
                 raise GrammarError("the grammar allows no sentence with a word in it")
             warnings.insert(0, f"nothing can be said until a list has entries: {', '.join(empty)}")
         overrides = own if "a" in wake else weak_forms(network) | own
+        look_up(set(chain(*network.exits)) - {OTHER_SPEECH})
         hmm_of = lru_cache(256)(partial(self._hmm, overrides))
         opening = self._filler if wake else 0
         graph = build_graph(

@@ -1,9 +1,9 @@
 """JSGF grammars: which rule each name stands for, among files, lists and the built-in rules."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from lipwise.models.grammar.builtin_rules import builtin_rule
 from lipwise.models.grammar.expressions import (
@@ -53,7 +53,6 @@ class _Linker:
         self._folded: dict[str, dict[str, list[str]]] = {}
         self._rules: dict[str, Expression] = {}
         self._uses: dict[str, set[str]] = {}
-        self._inside = lru_cache(256)(self._parts_of)
         self._range_cost = 0
 
     def grammar(self) -> Grammar:
@@ -68,26 +67,8 @@ class _Linker:
         root = choice(
             *(series(Sense(name, line=line), Reference(name, line)) for name, line in public)
         )
-        return Grammar(root, self._rules, self._main.warnings, settable, self._outermost)
-
-    def _outermost(self, meanings: list[Meaning]) -> list[Meaning]:
-        """A public rule that is a part of another does not compete with it."""
-        inside = {intent: self._inside(str(intent)) for intent in {m.intent for m in meanings}}
-        return [
-            meaning
-            for meaning in meanings
-            if not any(
-                meaning.intent in parts and outer not in inside[meaning.intent]
-                for outer, parts in inside.items()
-            )
-        ]
-
-    def _parts_of(self, rule: str) -> set[str]:
-        found, waiting = set[str](), [rule]
-        while waiting:
-            waiting += (new := self._uses.get(waiting.pop(), set()) - found)
-            found |= new
-        return found
+        outermost = partial(_outermost, lru_cache(256)(partial(_parts_of, self._uses)))
+        return Grammar(root, self._rules, self._main.warnings, settable, outermost)
 
     @contextmanager
     def _within(self, name: str, line: int) -> Iterator[None]:
@@ -181,6 +162,27 @@ class _Linker:
         grammars = grammars or [qualifier] * (qualifier in self._texts)
         others = dict.fromkeys(self._load(grammar, main_line or line, line) for grammar in grammars)
         return [key for other in others for key in self._matches(other, rule, public=True)]
+
+
+def _outermost(parts_of: Callable[[str], set[str]], meanings: list[Meaning]) -> list[Meaning]:
+    """A public rule that is a part of another does not compete with it."""
+    inside = {intent: parts_of(str(intent)) for intent in {m.intent for m in meanings}}
+    return [
+        meaning
+        for meaning in meanings
+        if not any(
+            meaning.intent in parts and outer not in inside[meaning.intent]
+            for outer, parts in inside.items()
+        )
+    ]
+
+
+def _parts_of(uses: dict[str, set[str]], rule: str) -> set[str]:
+    found, waiting = set[str](), [rule]
+    while waiting:
+        waiting += (new := uses.get(waiting.pop(), set()) - found)
+        found |= new
+    return found
 
 
 def _key(grammar: str, rule: str) -> str:

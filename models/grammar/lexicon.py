@@ -3,11 +3,11 @@
 import bisect
 import gzip
 import itertools
-from collections.abc import Iterator
-from functools import cache, lru_cache
+from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
-from lipwise.models.grammar.g2p import sound_out
+from lipwise.models.grammar.g2p import sound_out_all
 from lipwise.models.grammar.phones import VOWELS
 
 Pronunciation = tuple[str, ...]
@@ -21,6 +21,9 @@ _ADDITIONS = {
     "have": "HH AH V",
     "you": "Y AH",
 }
+_VOWEL_LETTERS = frozenset("aeiouy")
+_REMEMBERED = 2**15
+_recent: dict[str, list[Pronunciation]] = {}
 
 
 @cache
@@ -50,21 +53,33 @@ def _without_r(phones: Pronunciation) -> Pronunciation:
     )
 
 
-@lru_cache(maxsize=2**15)
-def rhotic_pronunciations(word: str) -> list[Pronunciation]:
-    found = list(_listed(word))
-    if word in _ADDITIONS:
-        found.append(tuple(_ADDITIONS[word].split()))
-    if not found:
-        # Without a vowel it can only be an abbreviation.
-        sounded = sound_out(word) if set(word) & set("aeiouy") else ()
-        found = [sounded or spelled_out(word)]
+def look_up(words: Iterable[str]) -> dict[str, list[Pronunciation]]:
+    """Remembers them, since letter-to-sound is far cheaper for many words at once."""
+    found = {word: _recent.get(word, []) for word in words}
+    found |= _new([word for word, ways in found.items() if not ways])
+    if len(_recent) > _REMEMBERED + len(found):
+        _recent.clear()
+    _recent.update(found)
     return found
+
+
+def _new(words: list[str]) -> dict[str, list[Pronunciation]]:
+    found = {word: list(_listed(word)) for word in words}
+    for word in found.keys() & _ADDITIONS:
+        found[word].append(tuple(_ADDITIONS[word].split()))
+    unlisted = [word for word, ways in found.items() if not ways]
+    # Without a vowel it can only be an abbreviation.
+    sounded = sound_out_all(word for word in unlisted if not _VOWEL_LETTERS.isdisjoint(word))
+    return found | {word: [sounded.get(word) or spelled_out(word)] for word in unlisted}
+
+
+def rhotic_pronunciations(word: str) -> list[Pronunciation]:
+    return _recent.get(word) or look_up([word])[word]
 
 
 def pronunciations(word: str) -> list[Pronunciation]:
     found = rhotic_pronunciations(word)
-    return list(dict.fromkeys(itertools.chain(found, map(_without_r, found))))
+    return list(dict.fromkeys(found + [_without_r(way) for way in found if "R" in way]))
 
 
 def spelled_out(word: str) -> Pronunciation:

@@ -9,6 +9,7 @@ from lipwise.configs.grammars import stock_grammars
 from lipwise.models.grammar import unfolding
 from lipwise.models.grammar.automaton import Automaton
 from lipwise.models.grammar.expressions import MAX_PHRASES, GrammarError
+from lipwise.models.grammar.g2p import sound_out, sound_out_all
 from lipwise.models.grammar.jsgf import looks_like_jsgf, parse_jsgf
 from lipwise.models.grammar.lexicon import pronunciations
 from lipwise.models.grammar.phrases import phrase_grammar
@@ -143,6 +144,11 @@ def test_unlisted_words_are_sounded_out_or_spelled():
     assert pronunciations("lipwise") == [("L", "IH", "P", "W", "AY", "Z")]
     assert pronunciations("plx") == [("P", "IY", "EH", "L", "EH", "K", "S")]
     assert ("F", "AO") in pronunciations("four")
+
+
+@given(st.sets(st.text("aeioubcdlmnrst'", min_size=1, max_size=12), max_size=5))
+def test_a_word_sounds_the_same_whichever_others_are_sounded_out_with_it(words):
+    assert sound_out_all(words) == {word: sound_out(word) for word in words}
 
 
 def test_pronunciations_can_be_overridden():

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -51,6 +54,16 @@ def test_a_list_replaces_its_rule_and_gives_values():
         "item": "Water 0.5 l"
     }
     assert menu.with_list("product", ["tea"]).meanings(["add", "diet", "coke"]) == []
+
+
+def test_a_replaced_list_is_freed_at_once_and_the_collector_runs_again():
+    menu = compiled(MENU).with_list("product", ["tea"])
+    automaton = weakref.ref(menu.automaton)
+    with pytest.raises(GrammarError):
+        menu.with_list("product", ["[bad]"])
+    del menu
+    assert automaton() is None
+    assert gc.isenabled()
 
 
 def test_lists_define_rules_and_keep_one_another():
