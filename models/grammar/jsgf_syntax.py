@@ -21,7 +21,7 @@ from lipwise.models.grammar.expressions import (
 from lipwise.models.grammar.meaning import typed
 from lipwise.models.grammar.text_normalisation import said
 
-_WEIGHT = r"/[ ]*((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)[fFdD]?[ ]*/"
+_WEIGHT = r"/\s*((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)[fFdD]?\s*/"
 _TOKEN = re.compile(
     rf"""(?P<blank>\s+|\ufeff|//[^\n]*|/\*.*?\*/|(?i:\#JSGF)[^;\n]*;?)
       | (?P<rule><[^<>\n]+>)
@@ -31,6 +31,7 @@ _TOKEN = re.compile(
       | (?P<sign>[;=|*+()\[\]])""",
     re.VERBOSE | re.DOTALL,
 )
+_ESCAPE = re.compile(r"\\(?:u(?![dD][89a-fA-F])([0-9a-fA-F]{4})|(.))")
 _MOST_IMPORTS = 100
 _CLOSERS = {"(": ")", "[": "]"}
 # What other grammar formats mean by these is not what the words would be.
@@ -212,4 +213,5 @@ def _rule_name(token: _Token) -> str:
 
 
 def _unescaped(text: str) -> str:
-    return re.sub(r"\\(.)", r"\1", text)
+    """As in Java, a character may be written by its code."""
+    return _ESCAPE.sub(lambda found: found[2] or chr(int(found[1], 16)), text)

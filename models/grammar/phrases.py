@@ -28,7 +28,7 @@ from lipwise.models.grammar.meaning import Value
 from lipwise.models.grammar.text_normalisation import said
 
 _COMMENT = re.compile(r"#(?![0-9])|//")
-_TEMPLATE_SIGN = re.compile(r"[|\[\]{}]|<[^\W\d][^<>]*>|\$[^\W\d]\w*")
+_TEMPLATE_SIGN = re.compile(r"(?<!\x1b)[|\[\]{}]|<[^\W\d][^<>]*>|\$[^\W\d]\w*")
 _STRAY_HASH = re.compile(r"\s(#(?!\s?[0-9])|//)")
 _WRITTEN_WORD = re.compile(r"(?:[^\s,.!?;:\"'\u2018-\u201d]|[,.:](?=[0-9])|(?<=[0-9])[\"'])+")
 
@@ -61,6 +61,7 @@ def phrase_grammar(phrases: Iterable[str]) -> Grammar:
     lines = ((line, text.strip().lstrip("\ufeff")) for line, text in enumerate(phrases, 1))
     numbered = [(line, text) for line, text in lines if text and not _COMMENT.match(text)]
     _check_count([text for _, text in numbered], "phrases")
+    _check_unnumbered(numbered)
     options, warnings, firsts = [], [], dict[str, tuple[int, str]]()
     for line, text in numbered:
         if (words := _phrase(text, line)) is NOTHING:
@@ -83,6 +84,15 @@ def _check_count(texts: Sequence[str], what: str) -> None:
     if len(texts) > MAX_PHRASES:
         raise GrammarError(f"{len(texts):,} {what} are more than the limit of {MAX_PHRASES:,}")
     check_size(sum(map(len, texts)))
+
+
+def _check_unnumbered(lines: list[tuple[int, str]]) -> None:
+    leads = (re.match(rf"\(?{n}[.)]\s+\S", text) for n, (_, text) in enumerate(lines, 1))
+    if len(lines) > 1 and all(leads):
+        raise GrammarError(
+            "the lines are numbered; remove the numbers or, if they are to be said, their signs",
+            lines[0][0],
+        )
 
 
 def _phrase(text: str, line: int | None, digitwise: bool = True) -> Expression:

@@ -14,6 +14,8 @@ _TEMPLATES = re.compile(
     r"""(?m)^[\ufeff \t-]*["']?(intents|sentences|expansion_rules)["']?[ \t]*:"""
     r"""|\A\W{0,80}\{(?s:.*?)["']?intents["']?\s*:"""
 )
+# As around a grammar that was copied from Markdown. Lines keep their numbers.
+_FENCE = re.compile(r"(?m)^```\w*[ \t]*$")
 
 
 def parse_grammar(source: Source, lists: Lists) -> Grammar:
@@ -27,6 +29,7 @@ def parse_grammar(source: Source, lists: Lists) -> Grammar:
         return phrase_grammar(source)
     check_size(len(source))
     text = re.sub(r"\r\n?", "\n", source).replace("\xa0", " ")
+    text = _FENCE.sub("", text)
     if _TEMPLATES.search(text) and not re.match(r"(?i)\W*JSGF", text):
         from lipwise.models.grammar.templates import parse_templates  # Few need hassil and YAML.
 

@@ -1,5 +1,6 @@
 """Read written text the way it is spoken: "Bay 12, open!" is "bay twelve open"."""
 
+import html
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -39,6 +40,7 @@ _FOLDED = str.maketrans(
     | dict.fromkeys("™℠\u00ad\u200b\ufeff", "")
     | {sign: f" {sign}" for sign in "¼½¾⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"}
     | {"≤": "<=", "≥": ">=", "≠": "!=", "≈": "~", "º": "°", "№": "#", "µ": "u", "\u03bc": "u"}
+    | {"㎡": " m²", "㎥": " m³"}
     | {"ß": "ss", "ø": "o", "æ": "ae", "œ": "oe", "ł": "l", "Ø": "O", "Æ": "Ae", "Ł": "L"}
 )
 _LETTER = rf"[^\W\d_{_KEPT}]"
@@ -70,6 +72,12 @@ _KINDS = {
 _TOKEN = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()))
 _PLAIN, _TWO_DIGITS = re.compile("[A-Za-z ]*"), re.compile("[1-9][0-9]")
 _RANGE = re.compile(r"[0-9]\s?\.{2,}\s?-?[0-9]")
+# What text brings along from a web page, a chat or a terminal.
+_ENTITY, _BOLD = (
+    re.compile(r"&(?:[A-Za-z]{2,8}|#[0-9]{1,6}|#[xX]\w{1,5});"),
+    re.compile(r"\*\*(.+?)\*\*"),
+)
+_MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,200}>|\x1b")
 
 
 def said(
@@ -107,6 +115,9 @@ def _tokens(text: str) -> list[tuple[str, str]]:
     """The kind and the text of each."""
     if _PLAIN.fullmatch(text):
         return [("word", word) for word in text.split()]
+    if found := _MARKUP.search(text):
+        raise ValueError(f"{found[0][:40]!r} is markup or a terminal's code; give the plain text")
+    text = _BOLD.sub(r"\1", _ENTITY.sub(lambda found: html.unescape(found[0]), text))
     if not text.isascii():
         text = "".join(map(_unaccented, text.translate(_FOLDED))).replace("\u2044", "/")
     if _RANGE.search(text):

@@ -124,6 +124,7 @@ def test_the_advice_follows_the_evidence():
         ("path,transcript\na.wav,go\n", "no header"),
         ("path,text,Text\na.wav,go,stop\n", "two columns are called 'text'"),
         ('path,text\na.wav,"go\nb.wav,stop\n', "line 2: a quote is opened"),
+        ("path,text\na.wav,<b>go</b>\n", "line 2: '<b>' is markup"),
         ("path,count,colour\na.wav,5\n", "line 2: has no cell for 'colour'"),
     ],
 )

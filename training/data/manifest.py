@@ -88,7 +88,8 @@ def _body(
     if twice := [name for name in header if name and header.count(name) > 1]:
         raise ConfigError(f"{path}, line {first}: two columns are called '{twice[0]}'")
     for line, cells in _records(path, lines[first:], first + 1, separator):
-        if not any(cells) or cells[0].startswith("#") or [c.lower() for c in cells] == header:
+        is_remark = not any(cells) or cells[0].startswith(("#", "```"))
+        if is_remark or [cell.lower() for cell in cells] == header:
             continue
         # A quote that is never closed takes the rows after it into its cell.
         if any(separator in cells[at].partition("\n")[2] for at in needed if at < len(cells)):

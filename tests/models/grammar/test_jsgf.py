@@ -18,6 +18,7 @@ def compiled(rules):
         (r"public <a> = stop {x=\}\\};", "stop", "a", {"x": "}\\"}),
         ("public <a;b=(c)> = go;", "go", "a;b=(c)", {}),
         ("public<a>=/.5/go|/3e2f/up|/0e5/no;", "up", "a", {}),
+        ("public <a> = /\t1\t/ caf\\u00e9 {x=\\u00e9};", "cafe", "a", {"x": "é"}),
         ("public <a> = at 1/2 speed;", "at half speed", "a", {}),
         (r'public <a> = "say \"hi\"" public import;', "say hi public import", "a", {}),
         ("public <a> = up <b> {r} | end; <b> = and <a>;", "up and end", "a", {"r": "and end"}),

@@ -43,6 +43,13 @@ def test_text_is_a_list_of_phrases_only_if_it_ends_a_line():
             compiled(name)
 
 
+@pytest.mark.parametrize(
+    "text", ["stop", "public <a> = stop;", "intents: {A: {data: [{sentences: [stop]}]}}"]
+)
+def test_a_markdown_fence_is_no_part_of_the_grammar(text):
+    assert set(compiled(f"```text\n{text}\n```\n").prompts(3)) == {"stop"}
+
+
 def test_a_list_replaces_its_rule_and_gives_values():
     empty = compiled(MENU)
     menu = empty.with_list("product", [Entry(["diet coke", "coke light"], 17), "Water 0.5 l"])

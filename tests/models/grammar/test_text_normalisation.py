@@ -92,12 +92,28 @@ def test_signs_keep_phrases_apart(phrases):
         "stop  # halts the belt",
         "pay ₩5",
         "10⁴",
+        "stop</b>",
+        "\x1b[32mstop",
     ],
 )
 def test_what_has_no_reading_is_refused_at_its_line(phrase):
     with pytest.raises(GrammarError) as refusal:
         phrase_grammar(["# a comment", "", phrase])
     assert refusal.value.line == 3
+
+
+@pytest.mark.parametrize(
+    ("copied", "plain"),
+    [("salt &amp; pepper&nbsp;", "salt & pepper"), ("**pick 5**", "pick 5"), ("91㎡", "91 m²")],
+)
+def test_copied_text_reads_as_the_plain_text_does(copied, plain):
+    assert spoken_words(copied) == spoken_words(plain)
+
+
+def test_the_numbers_of_a_numbered_list_are_not_taken_for_words():
+    with pytest.raises(GrammarError, match="line 2: the lines are numbered"):
+        phrase_grammar(["", "1. call a taxi", "2. stop"])
+    assert phrase_grammar(["1.", "2."]).root
 
 
 def test_a_line_that_is_left_out_or_merged_is_told():
