@@ -3,14 +3,18 @@
 import json
 import random
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import median
 
-from benchmarks.material import Clip
+import numpy as np
+
+from benchmarks.material import Clip, Material
 from benchmarks.trials import Run, header, row, run_parts, trial
 from harness.homes import DEVICES, ROOMS, english_home
-from lipwise.models.grammar.lexicon import _lines
+from lipwise.frontends.media import FRAME_SAMPLES
+from lipwise.models.grammar.lexicon import _lines, is_listed
 from lipwise.models.grammar.text_normalisation import spoken_words
 from lipwise.recognizer.engine import default_engine
 from lipwise.recognizer.recognizer import Recognizer
@@ -18,6 +22,7 @@ from lipwise.recognizer.recognizer import Recognizer
 PICK = "public <pick> = pick <0..999> {count};"
 # As the real recordings have them.
 NUMBER = "public <number> = [enter] {} <0..999> {count};"
+_REAL_NUMBERS = {"AN4": "an4", "Speech Commands": "commands", "LibriSpeech": "librispeech"}
 MENU = "public <order> = (add [<1..99> {count}] | remove) <product> {item}; <product> = tea;"
 _HOME_COMMANDS = (
     "turn on the {light}",
@@ -44,16 +49,41 @@ def _said(number: int, rng: random.Random) -> str:
     return rng.choice(ways)
 
 
+def _numbers_in(words: list[str]) -> Iterator[slice]:
+    """From left to right, each as long as it can be."""
+    grammar, start = default_engine().compile(PICK), 0
+    while start < len(words):
+        stops = range(min(start + 5, len(words)), start, -1)
+        stop = next((to for to in stops if grammar.meanings(["pick", *words[start:to]])), None)
+        if stop:
+            yield slice(start, stop)
+        start = stop or start + 1
+
+
+def _cut_out(material: Material, clip: Clip) -> Iterator[Clip]:
+    words = clip.text.split()
+    places = list(_numbers_in(words))
+    for place in places if places and (spans := material.word_spans(clip)) else ():
+        start, stop = spans[place][0][0] * FRAME_SAMPLES, spans[place][-1][1] * FRAME_SAMPLES
+        sound = np.concatenate([clip.room_tone(0.4), clip.samples[start:stop], clip.room_tone(0.4)])
+        yield Clip(f"{clip.name}/{place.start}", " ".join(words[place]), sound)
+
+
 def numbers(run: Run) -> None:
+    """A number that is cut out of fluent speech may lose part of a sound, or keep a neighbour's."""
     material, rng, grammar = run.material, random.Random(0), default_engine().compile(NUMBER)
     texts = [f"pick {_said(number, rng)}" for number in range(1000)][:: material.every]
+    clips: dict[str, list[Clip]] = defaultdict(list)
+    for name, corpus in _REAL_NUMBERS.items():
+        for clip in material.clips(corpus):
+            if grammar.meanings(clip.text.split()):
+                clips[f"Real: {name}, said alone"].append(clip)
+            else:
+                clips[f"Real: {name}, cut out"] += _cut_out(material, clip)
     rows = {
-        f"Real: {name}": [
-            trial(clip, NUMBER)
-            for clip in material.clips(corpus)
-            if grammar.meanings(clip.text.split())
-        ]
-        for name, corpus in (("AN4's numbers", "an4"), ("single digits", "commands"))
+        name: [trial(clip, NUMBER) for clip in found]
+        for name, found in sorted(clips.items())
+        if found
     }
     rows["Synthetic"] = [trial(clip, PICK) for text in texts for clip in material.synthetic(text)]
     run.table("Numbers from 0 to 999", rows.items())
@@ -95,16 +125,19 @@ def home(run: Run) -> None:
 def changes(run: Run) -> None:
     """Each list has new words, so nothing comes from a cache. Speech is in progress throughout."""
     rng, words = random.Random(0), [line.split()[0].decode() for line in _lines()]
+    blends = (rng.choice(words)[:4] + rng.choice(words)[-4:] for _ in words)
+    unlisted = [word for word in blends if not is_listed(word)]
     recognizer, others = Recognizer(MENU), list(map(default_engine().compile, ("machine", NUMBER)))
     for chunk in run.material.synthetic("add twenty five")[0].chunks()[:60]:
         recognizer.push(chunk)
-    lists = [
-        [" ".join(rng.sample(words, rng.randint(1, 3))) for _ in range(1000)] for _ in range(15)
-    ]
+
+    def replacing(vocabulary: list[str]) -> float:
+        entries = [" ".join(rng.sample(vocabulary, rng.randint(1, 3))) for _ in range(1000)]
+        return _seconds(partial(recognizer.set_list, "product", entries))
+
     times = {
-        "Replace 1,000 entries": [
-            _seconds(partial(recognizer.set_list, "product", each)) for each in lists
-        ],
+        "Replace 1,000 entries": [replacing(words) for _ in range(30)],
+        "The same, with no word in the dictionary": [replacing(unlisted) for _ in range(30)],
         "Switch grammars": [
             _seconds(partial(recognizer.set_grammar, each)) for each in others * 25
         ],
