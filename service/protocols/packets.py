@@ -10,6 +10,7 @@ from lipwise.service.messages import AudioFormat, ServiceError
 from lipwise.service.wire import HEADER, JPEG, PCM, SAMPLE_BYTES
 
 _CONTAINERS = {b"RIFF": "WAV", b"\x1aE\xdf\xa3": "WebM", b"OggS": "Ogg", b"fLaC": "FLAC"}
+_SAMPLE, _SCALE = np.dtype("<i2"), np.array(1 / 32768, np.float32)
 _JITTER: Seconds = 0.25
 _JUMP: Seconds = 5.0
 # Past this, a float64 is no time in seconds: the epoch in milliseconds is 1.7e12.
@@ -17,7 +18,8 @@ _LATEST: Seconds = 1e11
 
 
 def pcm_samples(data: bytes, offset: int = 0) -> Floats:
-    samples: Floats = np.frombuffer(data, "<i2", offset=offset) * np.float32(1 / 32768)
+    samples = np.frombuffer(data, _SAMPLE, -1, offset).astype(np.float32)
+    samples *= _SCALE
     return samples
 
 

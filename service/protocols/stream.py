@@ -31,19 +31,19 @@ class StreamAdapter:
         self._warnings: list[ServiceError] = []
 
     def read(self, message: Item) -> Iterable[Request]:
-        assert not isinstance(message, str), "the server parses this protocol's text"
+        if self._unpack and isinstance(message, bytes):
+            self._warnings.clear()
+            requests: list[Request] = [media] if (media := self._unpack(message)) else []
+            return [warning.event() for warning in self._warnings] + requests
         if self._unpack is None:
             if not isinstance(message, Start):
                 raise ServiceError("out_of_order", 'send {"type": "start"} first')
             self._audio = message.audio
             self._unpack = Unpacker(message.audio, self._max_pixels, self._warnings.append)
+        assert not isinstance(message, str | bytes), "the server parses this protocol's text"
         if isinstance(message, Flush | Mute | Interrupt):
             self._unpack.resume()
-        if not isinstance(message, bytes):
-            return [message]
-        self._warnings.clear()
-        media = self._unpack(message)
-        return [*(warning.event() for warning in self._warnings), *([media] if media else [])]
+        return [message]
 
     def write(self, events: list[ServerEvent]) -> list[Outgoing]:
         return [(encode(event), isinstance(event, Weights)) for event in events]

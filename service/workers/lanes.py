@@ -10,11 +10,11 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 from types import FrameType
 from typing import TypeAlias, TypeVar
 
@@ -25,7 +25,7 @@ _LONGEST_WAIT: Seconds = 0.025
 _SLICE: Seconds = 0.005
 
 
-class Lane(Enum):
+class Lane(StrEnum):
     REAL_TIME = "real_time"
     SECOND_PASS = "second_pass"
     # Media of a stream that costs more than its share, or comes faster than real time.
@@ -51,7 +51,9 @@ class Abandoned(BaseException):
 
 
 @dataclass(eq=False)
-class _Job:
+class Job:
+    """`done` is given the result or exception of `steps`, on whichever thread they end."""
+
     client: int
     steps: Steps[object]
     done: Callable[[object], None]
@@ -76,27 +78,28 @@ class Lanes:
 
     def __init__(self) -> None:
         self._threads = {lane: ThreadPoolExecutor(count) for lane, count in _THREADS.items()}
-        self._jobs: set[_Job] = set()
+        self._jobs: set[Job] = set()
         self._urgent = 0
         self._calm = threading.Condition(threading.Lock())
         self._this_thread = threading.local()
 
-    def run(self, client: int, steps: Steps[object], done: Callable[[object], None]) -> None:
-        """`done` is given the job's result or exception, on whichever thread it ends."""
-        job = _Job(client, steps, done)
-        self._jobs.add(job)
-        self._advance(job)
+    def run(self, jobs: Iterable[Job]) -> None:
+        """Begin each job in turn, and return when all have ended or left the real-time lane."""
+        with self._urgently():
+            for job in jobs:
+                self._jobs.add(job)
+                self._advance(job)
 
     def abandon(self, client: int) -> None:
         for job in self._jobs.copy():
             job.abandoned |= job.client == client
 
     def give_way(self) -> None:
-        """For a job to call often: waits for urgent work, and raises if the job is abandoned."""
-        job: _Job = self._this_thread.job
+        """For a long job to call often: waits for urgent work, and raises if it is abandoned."""
+        job: Job = self._this_thread.job
         if job.stops:
             raise Abandoned
-        if self._urgent and job.lane not in _URGENT and time.monotonic() > job.free_until:
+        if self._urgent and time.monotonic() > job.free_until:
             with self._calm:
                 if not self._calm.wait_for(lambda: not self._urgent, _LONGEST_WAIT):
                     job.free_until = time.monotonic() + _SLICE
@@ -104,10 +107,13 @@ class Lanes:
     def finish_profiles(self) -> None:
         self._threads[Lane.PROFILE].shutdown()
 
-    def _advance(self, job: _Job) -> None:
+    def _take_turn(self, job: Job) -> None:
+        with self._urgently() if job.lane in _URGENT else nullcontext():
+            self._advance(job)
+
+    def _advance(self, job: Job) -> None:
         try:
-            with self._running(job):
-                wanted = self._next_lane(job)
+            wanted = next(job.steps) if job.lane in _URGENT else self._patiently(job)
         except (Exception, Abandoned) as ending:
             self._jobs.discard(job)
             if isinstance(ending, StopIteration):
@@ -117,22 +123,20 @@ class Lanes:
                 job.done(ending)
         else:
             job.lane = wanted
-            self._threads[wanted].submit(self._advance, job)
+            self._threads[wanted].submit(self._take_turn, job)
 
     @contextmanager
-    def _running(self, job: _Job) -> Iterator[None]:
-        self._this_thread.job, urgent = job, job.lane in _URGENT
+    def _urgently(self) -> Iterator[None]:
         with self._calm:
-            self._urgent += urgent
+            self._urgent += 1
         try:
             yield
         finally:
-            del self._this_thread.job
             with self._calm:
-                self._urgent -= urgent
+                self._urgent -= 1
                 self._calm.notify_all()
 
-    def _next_lane(self, job: _Job) -> Lane:
+    def _patiently(self, job: Job) -> Lane:
         def on_call(frame: FrameType, event: str, argument: object) -> None:
             if job.abandoned and job.stops:
                 # Never inside a library, which may be loading what all streams share.
@@ -141,10 +145,11 @@ class Lanes:
             elif self._urgent:
                 self.give_way()
 
-        self.give_way()
-        usual_trace = sys.gettrace()
+        self._this_thread.job, usual_trace = job, sys.gettrace()
         try:
+            self.give_way()
             sys.settrace(on_call if job.lane in _TRACED else usual_trace)
             return next(job.steps)
         finally:
             sys.settrace(usual_trace)
+            del self._this_thread.job

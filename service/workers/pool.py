@@ -12,20 +12,24 @@ import os
 import pickle
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from lipwise.configs.settings import Settings
+from lipwise.frontends.media import Seconds
 from lipwise.service.messages import ServiceError
 from lipwise.service.server.logs import log
 from lipwise.service.workers.pressure import Pressure
-from lipwise.service.workers.work import LENGTH, framed
+from lipwise.service.workers.work import LENGTH, Call, framed
 
 _FIRST_WORKERS = 2
 # Another worker is started when each has this many streams, so a small load takes little memory.
 _STREAMS_BEFORE_GROWING = 4
+# A round is gathered for longer, the more streams there are to join it.
+_GATHERING_PER_STREAM: Seconds = 0.0005
+_LONGEST_GATHERING: Seconds = 0.025
 _ENVIRONMENT = {
     # The matrices are small, and idle BLAS threads spin.
     "OPENBLAS_NUM_THREADS": "1",
@@ -53,37 +57,60 @@ class Worker:
         self.jobs, self.alive, self.ready = 0, True, False
         self.pressure = Pressure(settings.server.overload_lag)
         self.spawned = asyncio.Event()
-        self._calls: dict[int, asyncio.Future[Any]] = {}
-        self._numbers = itertools.count()
+        self._loop = asyncio.get_running_loop()
+        self._awaited: dict[int, Callable[[Any], None]] = {}
+        self._round: list[tuple[int, Call]] = []
+        self._gathering: asyncio.TimerHandle | None = None
+        self._numbers = itertools.count(1)
         self._settings = settings
-        self.loaded = self._expect()[1]
+        self.loaded: asyncio.Future[ServiceError | None] = self._loop.create_future()
+        self._awaited[0] = self._on_loaded
         self.task = asyncio.create_task(self._run())
-
-    def _expect(self) -> tuple[int, asyncio.Future[Any]]:
-        number = next(self._numbers)
-        self._calls[number] = asyncio.get_running_loop().create_future()
-        return number, self._calls[number]
 
     async def call(self, method: str, client: int, *arguments: object) -> Any:
         """Call a method of the worker's `Host`."""
-        if not self.ready and self.alive:
-            await asyncio.wait([self.loaded])
-        result = await self._send(method, client, *arguments)
-        if isinstance(result, ServiceError):
+        answer = self._loop.create_future()
+
+        def on_answer(result: object) -> None:
+            if not answer.cancelled():
+                answer.set_result(result)
+
+        self.send((method, client, arguments), on_answer)
+        if isinstance(result := await answer, ServiceError):
             raise result
         return result
 
     def abandon(self, client: int) -> None:
-        if self.ready:
-            self._send("abandon", client)
+        self.send(("abandon", client, ()), lambda _: None)
 
-    def _send(self, method: str, client: int, *arguments: object) -> asyncio.Future[Any]:
-        number, answer = self._expect()
-        if not self.alive or self._input.is_closing():
-            self._calls.pop(number).set_result(_lost())
-        else:
-            self._input.writelines(framed((number, method, client, arguments)))
-        return answer
+    def send(self, call: Call, on_answer: Callable[[Any], None], may_wait: bool = False) -> None:
+        """A call that `may_wait` goes in a round with those that follow it shortly.
+
+        A round costs one wake-up of each process, and its streams share their network calls.
+        """
+        if not self.alive:
+            self._loop.call_soon(on_answer, _lost())
+            return
+        self._awaited[number := next(self._numbers)] = on_answer
+        self._round.append((number, call))
+        if not may_wait or self.jobs == 1:
+            self._send_round()
+        elif not self._gathering:
+            wait = min(self.jobs * _GATHERING_PER_STREAM, _LONGEST_GATHERING)
+            self._gathering = self._loop.call_later(wait, self._send_round)
+
+    def _send_round(self) -> None:
+        if self._gathering:
+            self._gathering.cancel()
+            self._gathering = None
+        if self._round and self.ready and not self._input.is_closing():
+            self._input.writelines(framed(self._round))
+            self._round = []
+
+    def _on_loaded(self, failure: ServiceError | None) -> None:
+        self.ready = failure is None
+        self.loaded.set_result(failure)
+        self._send_round()
 
     @property
     def pid(self) -> int:
@@ -101,24 +128,19 @@ class Worker:
             assert self._process.stdin
             assert self._process.stdout
             self._input, output = self._process.stdin, self._process.stdout
-            self._input.writelines(framed((0, "load", 0, (self._settings,))))
+            self._input.writelines(framed([(0, ("load", 0, (self._settings,)))]))
             self.spawned.set()
-            while True:
+            while self.ready or not self.loaded.done():
                 (size,) = LENGTH.unpack(await output.readexactly(LENGTH.size))
-                number, result = pickle.loads(await output.readexactly(size))
-                if not (answer := self._calls.pop(number)).cancelled():
-                    answer.set_result(result)
-                if number == 0 and result is not None:
-                    break
-                self.ready = True
+                for number, result in pickle.loads(await output.readexactly(size)):
+                    self._awaited.pop(number)(result)
         except (asyncio.IncompleteReadError, OSError):
             pass
         finally:
             self.alive = False
             self.spawned.set()
-            for answer in self._calls.values():
-                if not answer.done():
-                    answer.set_result(_lost())
+            while self._awaited:
+                self._awaited.popitem()[1](_lost())
 
     async def stop(self, patience: float) -> None:
         await self.spawned.wait()

@@ -13,7 +13,7 @@ from lipwise.service.workers.work import Item, Outgoing
 # A full batch is about a second of media, so a fast sender cannot hold a worker for long.
 _BATCH_ITEMS, _BATCH_BYTES, _BATCH_SOUND_BYTES = 64, 2**21, 2**15
 # Held items go anyway after this long, so that a bad one is answered though nothing follows it.
-_LINGER: Seconds = 0.15
+_LINGER: Seconds = 0.12
 _UNREAD_WEIGHTS = 250
 
 
@@ -22,12 +22,14 @@ class Inbox:
 
     def __init__(self) -> None:
         self.closed = False
+        self.on_due: Callable[[], None] = lambda: None
         self.on_close: Callable[[], None] = lambda: None
-        self.due_since: Seconds = 0.0
+        self.due_since: Seconds | None = None
+        self.has_command = False
         self._items: list[Item] = []
         self._bytes = self._sound_bytes = self._needed_bytes = 0
-        self._due, self._room = asyncio.Event(), asyncio.Event()
-        self._linger: asyncio.TimerHandle | None = None
+        self._held_since: Seconds = 0.0
+        self._room = asyncio.Event()
 
     @property
     def full(self) -> bool:
@@ -42,12 +44,14 @@ class Inbox:
             self._room.clear()
             await self._room.wait()
 
-    def put(self, item: Item, urgent: bool = False) -> None:
+    def put(self, item: Item) -> None:
+        if not self._items:
+            self._held_since = time.monotonic()
         self._items.append(item)
         if isinstance(item, bytes):
-            self._bytes += len(item)
-            if len(item) > HEADER.size and item[0] == PCM:
-                self._sound_bytes += len(item) - HEADER.size
+            self._bytes += (size := len(item))
+            if size > HEADER.size and item[0] == PCM:
+                self._sound_bytes += size - HEADER.size
         elif isinstance(item, AudioChunk):
             self._sound_bytes += 2 * item.samples.size
         elif isinstance(item, VideoFrame):
@@ -55,39 +59,36 @@ class Inbox:
         else:
             # A command may be large, so few are let in at a time.
             self._bytes += _BATCH_BYTES // 4
-            urgent = True
-        if urgent or self._sound_bytes >= self._needed_bytes or self.full:
+            self.has_command = True
+        if self.has_command or self._sound_bytes >= self._needed_bytes or self.full:
             self._release()
-        elif self._linger is None:
-            self._linger = asyncio.get_running_loop().call_later(_LINGER, self._release)
+
+    def expect(self, needed_bytes: int) -> None:
+        """The next batch is due once it has `needed_bytes` of sound, or a command."""
+        self._needed_bytes = needed_bytes
+        if self.due_since is not None or (self._items and self._sound_bytes >= needed_bytes):
+            self._release()
+
+    def release_lingering(self, now: Seconds) -> None:
+        if self._items and now - self._held_since > _LINGER:
+            self._release()
 
     def _release(self) -> None:
-        if not self._due.is_set():
+        if self.due_since is None:
             self.due_since = time.monotonic()
-            self._due.set()
+        self.on_due()
 
     def close(self) -> None:
         if not self.closed:
+            self.closed = True
+            self._room.set()
             self.on_close()
-        self.closed = True
-        self._due.set()
-        self._room.set()
 
-    async def take(self, needed_bytes: int) -> list[Item]:
-        """The next batch, once it has `needed_bytes` of sound or a command. Empty when closed."""
-        self._needed_bytes = needed_bytes
-        if self._items and self._sound_bytes >= needed_bytes:
-            self._release()
-        await self._due.wait()
-        if self.closed:
-            return []
-        if self._linger:
-            self._linger.cancel()
-        batch, self._items, self._linger = self._items, [], None
+    def take(self) -> list[Item]:
+        batch, self._items, self.due_since, self.has_command = self._items, [], None, False
         self._bytes = self._sound_bytes = 0
         # What the batch leaves lacking is unknown until the worker answers.
         self._needed_bytes = _BATCH_SOUND_BYTES
-        self._due.clear()
         self._room.set()
         return batch
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 
@@ -23,6 +24,8 @@ _SHED = Error("video_shed", "the server is overloaded, and ignores video for now
 # How many connections may wait to start, beyond the limit on streams.
 SPARE_SOCKETS = 16
 _OUTPACING = 1.2
+# How often the streams are looked over for held items and for silent clients.
+_CHECK_EVERY: Seconds = 0.05
 
 Deliver = Callable[[list[Outgoing]], None]
 
@@ -32,35 +35,100 @@ def _is_picture(item: Item) -> bool:
 
 
 class _Stream:
-    """One stream, pinned to one worker."""
+    """One stream, pinned to one worker, with at most one batch there.
+
+    It runs on callbacks, for a task and a timer for every batch would cost more than the rest.
+    """
 
     def __init__(
-        self, kind: Kind, worker: Worker, number: int, deliver: Deliver, allowed_lag: Seconds
+        self,
+        kind: Kind,
+        inbox: Inbox,
+        worker: Worker,
+        number: int,
+        deliver: Deliver,
+        limits: ServerSettings,
     ) -> None:
-        self.number, self.cpu, self.last = number, 0.0, Reply()
+        self.number, self.cpu, self.last, self.inbox = number, 0.0, Reply(), inbox
         self._kind, self._worker, self._deliver = kind, worker, deliver
-        self._began, self._shedding = 0.0, False
+        self._idle = math.inf if kind == "live" else limits.idle_seconds
+        self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._began = self._due_since = self._sent = self._answered_at = time.monotonic()
+        self._busy = self._shedding = self._in_real_time = False
         # A costly stream that falls behind loses its own video, and not the others'.
-        self._pressures = {Lane.REAL_TIME: worker.pressure, Lane.BULK: Pressure(allowed_lag)}
+        self._own_pressure = Pressure(limits.overload_lag)
 
-    async def step(self, batch: list[Item], due_since: Seconds) -> None:
-        sent = time.monotonic()
+    async def run(self) -> None:
+        self.inbox.on_due, self.inbox.on_close = self._take, self._on_close
+        if not self.inbox.closed:
+            self.inbox.expect(0)
+            await self._ended
+
+    def check_waiting(self, now: Seconds) -> None:
+        self.inbox.release_lingering(now)
+        if not self._busy and now - self._answered_at > self._idle:
+            message = f"nothing came for the limit of {self._idle:g} s"
+            self.inbox.put(Error("idle", message, fatal=True))
+
+    def _on_close(self) -> None:
+        self._worker.abandon(self.number)
+        if not self._busy:
+            self._end()
+
+    def _end(self, error: Exception | None = None) -> None:
+        self._busy = True
+        if self._ended.done():
+            return
+        if error:
+            self._ended.set_exception(error)
+        else:
+            self._ended.set_result(None)
+
+    def _take(self) -> None:
+        if not self._busy:
+            self._due_since = self.inbox.due_since or 0.0
+            self._send(may_wait=not self.inbox.has_command, batch=self.inbox.take())
+
+    def _send(self, may_wait: bool, batch: list[Item]) -> None:
+        self._busy, self._sent = True, (sent := time.monotonic())
         if not self.last.media_time:
             self._began = sent
         # A sender that outpaces real time can afford to wait, so it is slowed and never shed.
-        in_real_time = self.last.media_time < _OUTPACING * (sent - self._began)
-        may_shed = in_real_time and self.last.hears and self._kind in ("stream", "live")
-        if may_shed and any(pressure.sheds_video(sent) for pressure in self._pressures.values()):
+        self._in_real_time = self.last.media_time < _OUTPACING * (sent - self._began)
+        pressed = self._worker.pressure.sheds_video(sent) or self._own_pressure.sheds_video(sent)
+        if pressed and self._in_real_time and self.last.hears and self._kind in ("stream", "live"):
             batch = self._without_pictures(batch)
         else:
             self._shedding = False
-        reply: Reply = await self._worker.call("handle", self.number, self._kind, batch)
-        now = time.monotonic()
-        if in_real_time and reply.lane in self._pressures:
-            self._pressures[reply.lane].observe(now - sent, now)
-        metrics.record(reply, max(reply.media_time - self.last.media_time, 0), now - due_since)
+        call = ("handle", self.number, (self._kind, batch))
+        self._worker.send(call, self._on_answer, may_wait and self._in_real_time)
+
+    def _on_answer(self, answer: Reply | ServiceError) -> None:
+        try:
+            if isinstance(answer, ServiceError):
+                raise answer
+            if not self._ended.done():
+                self._go_on(answer)
+        except Exception as error:
+            self._end(error)
+
+    def _go_on(self, reply: Reply) -> None:
+        now = self._answered_at = time.monotonic()
+        if self._in_real_time and reply.lane is Lane.REAL_TIME:
+            self._worker.pressure.observe(now - self._sent, now)
+        elif self._in_real_time and reply.lane is Lane.BULK:
+            self._own_pressure.observe(now - self._sent, now)
+        media = max(reply.media_time - self.last.media_time, 0)
+        metrics.record(reply, media, now - self._due_since)
         self.last, self.cpu = reply, self.cpu + reply.cpu
         self._deliver(reply.messages)
+        if reply.ended or self.inbox.closed:
+            self._end()
+        elif reply.unfinished:
+            self._send(may_wait=False, batch=[])
+        else:
+            self._busy = False
+            self.inbox.expect(reply.needed_bytes)
 
     def _without_pictures(self, batch: list[Item]) -> list[Item]:
         kept = [item for item in batch if not _is_picture(item)]
@@ -75,8 +143,9 @@ class Streams:
     def __init__(self, pool: Pool, limits: ServerSettings) -> None:
         self.pool, self.limits = pool, limits
         self.draining = False
-        self._inboxes: set[Inbox] = set()
-        metrics.STREAMS.set_function(lambda: len(self._inboxes))
+        self._open: set[_Stream] = set()
+        self._checking: asyncio.TimerHandle | None = None
+        metrics.STREAMS.set_function(lambda: len(self._open))
         metrics.WORKERS.set_function(lambda: len(pool.ready_workers))
         metrics.PROCESSES.worker_pids = lambda: [worker.pid for worker in pool.ready_workers]
 
@@ -84,19 +153,17 @@ class Streams:
         """Recognize until the stream ends or `inbox` is closed. Returns the error that ended it."""
         if self.draining:
             return SHUTTING_DOWN
-        if len(self._inboxes) >= (most := self.limits.max_streams):
+        if len(self._open) >= (most := self.limits.max_streams):
             raise ServiceError("too_many_streams", f"the server is at its limit of {most} streams")
         with self.pool.lease() as (worker, number):
-            stream = _Stream(kind, worker, number, deliver, self.limits.overload_lag)
-            inbox.on_close = lambda: worker.abandon(number)
+            stream = _Stream(kind, inbox, worker, number, deliver, self.limits)
             metrics.OPENED.labels(kind.removesuffix("_words")).inc()
             log("stream opened", stream=stream.number, kind=kind)
-            self._inboxes.add(inbox)
+            self._open.add(stream)
+            if not self._checking:
+                self._check_waiting()
             try:
-                while not stream.last.ended and (batch := await self._next(inbox, stream, kind)):
-                    await stream.step(batch, inbox.due_since)
-                    while stream.last.unfinished and not (stream.last.ended or inbox.closed):
-                        await stream.step([], inbox.due_since)
+                await stream.run()
                 return stream.last.failure
             except ServiceError as error:
                 if error.code != "abandoned":
@@ -105,15 +172,13 @@ class Streams:
             finally:
                 inbox.close()
                 await self._close(stream, worker, deliver)
-                self._inboxes.discard(inbox)
+                self._open.discard(stream)
 
-    async def _next(self, inbox: Inbox, stream: _Stream, kind: Kind) -> list[Item]:
-        idle = None if kind == "live" else self.limits.idle_seconds
-        try:
-            async with asyncio.timeout(idle):
-                return await inbox.take(stream.last.needed_bytes)
-        except TimeoutError:
-            return [Error("idle", f"nothing came for the limit of {idle:g} s", fatal=True)]
+    def _check_waiting(self) -> None:
+        now, loop = time.monotonic(), asyncio.get_running_loop()
+        self._checking = loop.call_later(_CHECK_EVERY, self._check_waiting) if self._open else None
+        for stream in self._open:
+            stream.check_waiting(now)
 
     async def _close(self, stream: _Stream, worker: Worker, deliver: Deliver) -> None:
         try:
@@ -136,7 +201,7 @@ class Streams:
     async def drain(self) -> None:
         """Refuse new streams, end each open one with its pending final, and let uploads finish."""
         self.draining = True
-        await asyncio.gather(*map(self._end, self._inboxes))
+        await asyncio.gather(*(self._end(stream.inbox) for stream in self._open))
         while self.pool.busy:
             await asyncio.sleep(0.02)
 

@@ -2,8 +2,11 @@
 
 import pickle
 import struct
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from io import BufferedIOBase
+from operator import attrgetter
+from typing import Any, Literal, TypeAlias
 
 from lipwise.frontends.media import Media, Seconds
 from lipwise.service.messages import Command, Error
@@ -18,6 +21,8 @@ Kind: TypeAlias = Literal["stream", "live", "vosk", "vosk_words", "wyoming"]
 Item: TypeAlias = bytes | str | Media | Command | Error
 # A message for the client, and whether a slow reader may lose it.
 Outgoing: TypeAlias = tuple[str, bool]
+# A method of the worker's `Host`, the client that it is for, and its arguments.
+Call: TypeAlias = tuple[str, int, tuple[Any, ...]]
 
 
 @dataclass(slots=True)
@@ -41,8 +46,31 @@ class Reply:
     outcomes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
+    def __reduce__(self) -> tuple[type["Reply"], tuple[Any, ...]]:
+        """A third of the cost of pickling the fields by name."""
+        return Reply, _reply_fields(self)
 
-def framed(value: object) -> tuple[bytes, bytes]:
+
+_reply_fields = attrgetter(*(one.name for one in fields(Reply)))
+
+
+def framed(value: list[Any]) -> tuple[bytes, bytes]:
     """Pickle is safe here: the pipe joins a process to its own child."""
     data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
     return LENGTH.pack(len(data)), data
+
+
+def rounds(pipe: BufferedIOBase) -> Iterator[list[Any]]:
+    """The lists that were `framed`. Those that are waiting come as one, so delay makes batches."""
+    space, unread = memoryview(bytearray(2**20)), bytearray()
+    while count := pipe.readinto1(space):
+        unread += space[:count]
+        values: list[Any] = []
+        while len(unread) >= LENGTH.size:
+            if (end := LENGTH.size + LENGTH.unpack_from(unread)[0]) > len(unread):
+                break
+            values += pickle.loads(unread[LENGTH.size : end])
+            del unread[:end]
+        if values:
+            yield values
+            values.clear()

@@ -1,7 +1,7 @@
 """A worker process: it holds an engine and some streams' sessions, and answers the server's calls.
 
-Calls come on standard input as (number, method, client, arguments), and each is answered with
-(number, result or `ServiceError`). The worker ends when its input does.
+Calls come on standard input, in lists of (number, `Call`), and are answered in lists of (number,
+result or `ServiceError`). The worker ends when its input does.
 """
 
 import faulthandler
@@ -9,14 +9,13 @@ import gc
 import io
 import logging
 import os
-import pickle
 import signal
 import sys
 import threading
-from collections.abc import Generator
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from types import GeneratorType
+from typing import BinaryIO, cast
 
 from lipwise.configs.settings import ServerSettings, Settings
 from lipwise.recognizer.engine import Engine
@@ -29,11 +28,11 @@ from lipwise.service.server.logs import configure_logs
 from lipwise.service.workers.choices import chosen_settings, coded_errors
 from lipwise.service.workers.conversation import Conversation
 from lipwise.service.workers.grammars import Grammars
-from lipwise.service.workers.lanes import Abandoned, Lane, Lanes, Steps
+from lipwise.service.workers.lanes import Abandoned, Job, Lane, Lanes, Steps
 from lipwise.service.workers.profiles import ProfileStore
 from lipwise.service.workers.session import Session
 from lipwise.service.workers.warmup import warm_up
-from lipwise.service.workers.work import LENGTH, Item, Kind, Reply, framed
+from lipwise.service.workers.work import Call, Item, Kind, Reply, framed, rounds
 
 # How long the real-time thread may wait for the interpreter lock before other jobs give way.
 _SWITCH_INTERVAL = 0.0002
@@ -131,9 +130,10 @@ def _silence_native_libraries() -> None:
             os.dup2(nowhere.fileno(), descriptor)
 
 
-def _job(host: Host, method: str, client: int, arguments: tuple[Any, ...]) -> Steps[object]:
+def _steps(host: Host, call: Call) -> Steps[object]:
+    method, client, arguments = call
     result = getattr(host, method)(client, *arguments)
-    return (yield from result) if isinstance(result, Generator) else result
+    return (yield from result) if isinstance(result, GeneratorType) else result
 
 
 def _for_the_server(outcome: object) -> object:
@@ -145,29 +145,51 @@ def _for_the_server(outcome: object) -> object:
     return outcome
 
 
+class _Answers:
+    """Those of a round go out together. One from another thread goes at once."""
+
+    def __init__(self, pipe: BinaryIO) -> None:
+        self._pipe, self._writing = pipe, threading.Lock()
+        self._real_time_thread = threading.get_ident()
+        self._round: list[tuple[int, object]] = []
+
+    def give(self, number: int, outcome: object) -> None:
+        answer = number, _for_the_server(outcome)
+        if threading.get_ident() == self._real_time_thread:
+            self._round.append(answer)
+        else:
+            self._write([answer])
+
+    def end_round(self) -> None:
+        if self._round:
+            self._write(self._round)
+            self._round = []
+
+    def _write(self, answers: list[tuple[int, object]]) -> None:
+        data = b"".join(framed(answers))
+        with self._writing:
+            try:
+                self._pipe.write(data)
+                self._pipe.flush()
+            except OSError:
+                os._exit(0)
+
+
 def main() -> None:
     # Ctrl-C and service managers signal the whole group, but pending finals are still owed.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     sys.setswitchinterval(_SWITCH_INTERVAL)
-    calls, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    answers = _Answers(os.fdopen(os.dup(1), "wb"))
     _silence_native_libraries()
-    lanes, writing = Lanes(), threading.Lock()
+    lanes = Lanes()
     host = Host(lanes)
-
-    def answer(number: int, outcome: object) -> None:
-        data = b"".join(framed((number, _for_the_server(outcome))))
-        with writing:
-            try:
-                answers.write(data)
-                answers.flush()
-            except OSError:
-                os._exit(0)
-
-    while header := calls.read(LENGTH.size):
-        number, method, client, arguments = pickle.loads(calls.read(*LENGTH.unpack(header)))
-        lanes.run(client, _job(host, method, client, arguments), partial(answer, number))
-        del arguments
+    for calls in rounds(cast(io.BufferedIOBase, sys.stdin.buffer)):
+        lanes.run(
+            Job(call[1], _steps(host, call), partial(answers.give, number))
+            for number, call in calls
+        )
+        answers.end_round()
     # Nobody is left to wait for any other job.
     lanes.finish_profiles()
     os._exit(0)

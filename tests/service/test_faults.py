@@ -55,17 +55,17 @@ def test_a_slow_reader_loses_old_weights_and_never_a_final():
 def test_media_is_held_until_it_completes_a_block_and_a_fast_sender_waits():
     async def check():
         inbox = Inbox()
-        taking = asyncio.create_task(inbox.take(2560))
+        inbox.expect(2560)
         for message in packets(bytes(2560), chunk=640, video=True):
-            await asyncio.sleep(0)
-            assert not taking.done()
+            assert inbox.due_since is None
             inbox.put(message)
-        assert len(await taking) == 8
+        assert inbox.due_since is not None
+        assert len(inbox.take()) == 8
         inbox.put(packet(PCM, 0, hiss(2)))
         waiting = asyncio.create_task(inbox.room())
         await asyncio.sleep(0.01)
         assert not waiting.done()
-        await inbox.take(0)
+        inbox.take()
         await waiting
 
     asyncio.run(check())

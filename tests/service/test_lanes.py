@@ -14,7 +14,7 @@ from lipwise.service.messages import Start
 from lipwise.service.protocols.stream import StreamAdapter
 from lipwise.service.workers import lanes as module
 from lipwise.service.workers.conversation import Conversation
-from lipwise.service.workers.lanes import Abandoned, Lane, Lanes
+from lipwise.service.workers.lanes import Abandoned, Job, Lane, Lanes
 from lipwise.service.workers.profiles import ProfileStore
 from lipwise.service.workers.session import Session
 from lipwise.service.workers.warmup import warm_up
@@ -37,9 +37,9 @@ def test_a_long_job_stands_still_while_a_real_time_one_runs(monkeypatch):
         yield from ()
         return len(progress) - before
 
-    lanes.run(1, endless(Lane.GRAMMAR, progress, stop), outcomes.put)
+    lanes.run([Job(1, endless(Lane.GRAMMAR, progress, stop), outcomes.put)])
     wait_until(lambda: progress)
-    lanes.run(2, real_time(), outcomes.put)
+    lanes.run([Job(2, real_time(), outcomes.put)])
     assert outcomes.get(timeout=PATIENCE) <= 1
     stop.set()
     assert outcomes.get(timeout=PATIENCE) == "finished"
@@ -60,17 +60,17 @@ def test_a_job_that_holds_a_lock_is_let_go_on():
         return lock.acquire(timeout=PATIENCE)
 
     waiting = []
-    lanes.run(1, holder(), lambda outcome: None)
+    lanes.run([Job(1, holder(), lambda outcome: None)])
     wait_until(lock.locked)
-    lanes.run(2, real_time(), outcomes.put)
+    lanes.run([Job(2, real_time(), outcomes.put)])
     assert outcomes.get_nowait() is True
 
 
 def test_an_abandoned_compilation_stops_but_a_profile_is_still_saved():
     lanes, compiling, saving, stop = Lanes(), Queue(), Queue(), threading.Event()
     compiled, saved = [], []
-    lanes.run(1, endless(Lane.GRAMMAR, compiled, stop), compiling.put)
-    lanes.run(1, endless(Lane.PROFILE, saved, stop), saving.put)
+    lanes.run([Job(1, endless(Lane.GRAMMAR, compiled, stop), compiling.put)])
+    lanes.run([Job(1, endless(Lane.PROFILE, saved, stop), saving.put)])
     wait_until(lambda: compiled and saved)
     lanes.abandon(1)
     assert isinstance(compiling.get(timeout=PATIENCE), Abandoned)
@@ -87,7 +87,7 @@ def test_only_its_own_stream_waits_for_the_end_of_an_utterance(monkeypatch):
         return judge(*arguments)
 
     def handle(client, *items):
-        lanes.run(client, conversations[client].handle(items), replies.put)
+        lanes.run([Job(client, conversations[client].handle(items), replies.put)])
 
     monkeypatch.setattr(recognizer, "judge", slow_judge)
     lanes, replies, limits = Lanes(), Queue(), load_settings().server
