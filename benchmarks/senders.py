@@ -26,7 +26,8 @@ from benchmarks.traffic import Clip
 from harness.recordings import TICK
 from harness.servers import PATIENCE, Server
 from lipwise.recognizer.recognizer import Recognizer
-from lipwise.service.messages import AudioFormat, encode
+from lipwise.service.codec import encode
+from lipwise.service.messages import AudioFormat
 from lipwise.service.protocols.packets import Unpacker
 
 _START = {"type": "start", "grammar": "grid", "after": "stream"}

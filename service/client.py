@@ -27,6 +27,7 @@ from lipwise.configs.settings import Framing, Medium
 from lipwise.frontends.files import FileSource
 from lipwise.frontends.media import Media, Seconds
 from lipwise.service.backlog import Backlog
+from lipwise.service.codec import explained, server_events, validated
 from lipwise.service.iterators import AsyncStream, Events, Stream, blocking
 from lipwise.service.messages import (
     Command,
@@ -37,9 +38,6 @@ from lipwise.service.messages import (
     ServiceError,
     Start,
     Stop,
-    explained,
-    server_events,
-    validated,
 )
 from lipwise.service.sending import Outbox, Outgoing, Packer, read_into
 

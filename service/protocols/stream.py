@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from lipwise.configs.settings import ServerSettings
 from lipwise.frontends.media import Seconds
 from lipwise.recognizer.events import Weights
+from lipwise.service.codec import encode
 from lipwise.service.messages import (
     AudioFormat,
     Flush,
@@ -13,7 +14,6 @@ from lipwise.service.messages import (
     ServerEvent,
     ServiceError,
     Start,
-    encode,
 )
 from lipwise.service.protocols.adapter import Request
 from lipwise.service.protocols.packets import Unpacker

@@ -13,6 +13,7 @@ from lipwise.models.grammar.expressions import OTHER_SPEECH
 from lipwise.models.grammar.phrases import BagOfWords
 from lipwise.recognizer.events import Final, Partial, Word
 from lipwise.recognizer.recordings import joined_text
+from lipwise.service.codec import encode, validated
 from lipwise.service.messages import (
     AudioFormat,
     Flush,
@@ -22,8 +23,6 @@ from lipwise.service.messages import (
     ServiceError,
     Start,
     Stop,
-    encode,
-    validated,
 )
 from lipwise.service.protocols.adapter import Request
 from lipwise.service.protocols.packets import BarePcm

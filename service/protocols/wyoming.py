@@ -12,15 +12,8 @@ from wyoming.audio import AudioStop
 
 from lipwise.frontends.media import Seconds
 from lipwise.recognizer.events import Final
-from lipwise.service.messages import (
-    AudioFormat,
-    ServerEvent,
-    ServiceError,
-    Start,
-    Stop,
-    encode,
-    validated,
-)
+from lipwise.service.codec import encode, validated
+from lipwise.service.messages import AudioFormat, ServerEvent, ServiceError, Start, Stop
 from lipwise.service.protocols.adapter import Request
 from lipwise.service.protocols.packets import BarePcm
 from lipwise.service.wire import SAMPLE_BYTES

@@ -15,7 +15,8 @@ from starlette.responses import FileResponse
 
 from lipwise.configs.grammars import stock_grammars
 from lipwise.models.stored import ModelError
-from lipwise.service.messages import GrammarOptions, ServiceError, encode, schema, validated
+from lipwise.service.codec import encode, schema, validated
+from lipwise.service.messages import GrammarOptions, ServiceError
 from lipwise.service.server import metrics
 from lipwise.service.server.access import Access, Gate
 from lipwise.service.server.bodies import parts, read_upload

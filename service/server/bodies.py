@@ -12,7 +12,8 @@ from starlette.requests import Request
 from lipwise.configs.settings import ServerSettings
 from lipwise.configs.text import ConfigError, decode_text
 from lipwise.frontends.media import Seconds
-from lipwise.service.messages import Options, ServiceError, validated
+from lipwise.service.codec import validated
+from lipwise.service.messages import Options, ServiceError
 
 # Forms are parsed on the event loop, so a little at a time.
 _PART = 2**14

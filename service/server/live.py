@@ -9,6 +9,7 @@ from lipwise.configs.settings import Settings
 from lipwise.configs.text import ConfigError
 from lipwise.frontends.devices import Capture
 from lipwise.frontends.media import Media, MediaError
+from lipwise.service.codec import encode
 from lipwise.service.messages import (
     AudioFormat,
     Devices,
@@ -17,7 +18,6 @@ from lipwise.service.messages import (
     Interrupt,
     ServiceError,
     Start,
-    encode,
 )
 from lipwise.service.mqtt import Publisher
 from lipwise.service.server import metrics

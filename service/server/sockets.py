@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from lipwise.service.messages import Error, ServiceError, Start, command_type, encode, parse_command
+from lipwise.service.codec import command_type, encode, parse_command
+from lipwise.service.messages import Error, ServiceError, Start
 from lipwise.service.server import metrics
 from lipwise.service.server.access import Access
 from lipwise.service.server.logs import log

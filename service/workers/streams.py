@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 from lipwise.configs.settings import ServerSettings
 from lipwise.frontends.media import Seconds, VideoFrame
-from lipwise.service.messages import Error, ServiceError, encode
+from lipwise.service.codec import encode
+from lipwise.service.messages import Error, ServiceError
 from lipwise.service.server import metrics
 from lipwise.service.server.logs import log
 from lipwise.service.wire import JPEG

@@ -8,7 +8,7 @@ from harness.brokers import Broker, broker, needs_mosquitto
 from harness.servers import wait_until
 from lipwise.configs.text import ConfigError
 from lipwise.recognizer.events import Final, Keyword, Partial
-from lipwise.service.messages import encode
+from lipwise.service.codec import encode
 from lipwise.service.mqtt import Publisher
 
 __all__ = ["broker"]
