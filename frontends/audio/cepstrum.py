@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lipwise.frontends.audio.spectrum import BIN_HERTZ, LogMel, mel_filters
+from lipwise.frontends.audio.spectrum import BIN_HERTZ, LogMel, mel_filters, packed
 from lipwise.frontends.media import BLOCK_FRAMES, FRAME_RATE, Floats
 
 _MEL_BANDS, _CEPSTRA, _BARK_BANDS = 26, 13, 20
@@ -23,11 +23,11 @@ def _bark_filters() -> Floats:
 
 
 class _MelSpectra(LogMel):
-    size, _filters = 2 * _MEL_BANDS, mel_filters(_MEL_BANDS)
+    size, _filters = 2 * _MEL_BANDS, packed(mel_filters(_MEL_BANDS))
 
 
 class _BarkSpectra(LogMel):
-    size, _filters = 2 * _BARK_BANDS, _bark_filters()
+    size, _filters = 2 * _BARK_BANDS, packed(_bark_filters())
 
 
 class Mfcc:
