@@ -4,16 +4,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from lipwise.configs.settings import RecognizerSettings
-from lipwise.frontends.media import FRAME_RATE, Floats, Media, Seconds
+from lipwise.frontends.media import BLOCK_FRAMES, FRAME_RATE, Floats, Media, Seconds
 from lipwise.models.grammar.phrases import Entry
 from lipwise.models.grammar.sources import Source
 from lipwise.models.grammar.text_normalisation import spoken_words
 from lipwise.models.profile import Profile
+from lipwise.models.scorers.network import Batch
 from lipwise.models.scorers.rows import StreamRows
 from lipwise.recognizer.engine import CompiledGrammar, Engine, default_engine
 from lipwise.recognizer.events import Event, Fault, Partial
 from lipwise.recognizer.learning.learner import Benefit, Coverage, Learner
 from lipwise.recognizer.learning.prompted import for_reading
+from lipwise.recognizer.stages.blocks import Block
 from lipwise.recognizer.stages.first_pass import FirstPass
 from lipwise.recognizer.stages.fusion import Fusion
 from lipwise.recognizer.stages.keywords import Keywords, Sighting
@@ -24,10 +26,12 @@ from lipwise.recognizer.stages.scoring import Scoring
 from lipwise.recognizer.stages.synchrony import Synchroniser
 from lipwise.recognizer.stages.utterance import Utterance
 from lipwise.recognizer.stages.verdict import Verdict, judge
+from lipwise.recognizer.stages.waking import WakeStage
+from lipwise.recognizer.stages.weights_report import WeightsReport
 
 GrammarSource = CompiledGrammar | Source | None
-# Events, with None wherever slow work comes next and may be deferred.
-_Work: TypeAlias = Iterator[Event | None]
+# Events; None before slow work, which may be deferred; and each block before it is scored.
+_Work: TypeAlias = Iterator[Event | Block | None]
 
 
 class Recognizer:
@@ -57,27 +61,54 @@ class Recognizer:
         self._grammar = self._compiled(grammar, settings)
         self._defer, self._on_verdict = defer, on_verdict
         self._pending: _Work | None = None
+        self._is_batched = False
         self._prompt: list[str] | None = None
-        self._muted = False
+        self._muted, self._hears = False, "audio" in settings.streams
         self._replayed_frames = 0
 
         self._scoring = Scoring(
             engine, settings.streams, settings.channel, settings.framing, settings.reference_channel
         )
+        self._blocks, self._wake_stage = self._scoring.blocks, WakeStage()
         self._synchroniser = Synchroniser(engine, settings.streams)
         self._learner = Learner(engine, profile)
         self._fusion = Fusion(engine, settings.fusion)
         self._fusion.expect(self._grammar.graph)
+        self._report = WeightsReport(engine)
         self._first_pass = FirstPass(engine, self._grammar, settings)
         self._keywords = self._keywords_of(settings)
         self._numbering = Numbering(after)
+
+    def _pushed(self, blocks: list[Block]) -> _Work:
+        """The stages that every block goes through."""
+        sampler, report = self._scoring.sampler, self._report
+        for block in blocks:
+            may_rest = self._muted or self._first_pass.is_idle
+            may_rest &= self._hears and report.is_current and not sampler.mouth_moves
+            if self._wake_stage.rests(block, may_rest, report.last.snr_db):
+                yield report.at_rest(sampler.look(block.captured, 1).status)
+            else:
+                yield from self._scored([block])
+        yield from self._faults()
+
+    def _scored(self, blocks: list[Block]) -> _Work:
+        left_out, history = self._wake_stage.wake()
+        if history:
+            self._scoring.sampler.wake()
+        if left_out:
+            for stage in (self._scoring, self._synchroniser, self._first_pass):
+                stage.leave_out(left_out * BLOCK_FRAMES)
+        for block in history + blocks:
+            yield block
+            yield from self._take_in(self._scoring.score([block]))
 
     def _take_in(self, scores: list[Floats], last: bool = False) -> _Work:
         """The stages that every frame goes through, after scoring."""
         for rows in self._synchroniser(scores, last):
             self._adapt(rows)
             step = self._fusion(rows, self._learner.experience)
-            yield self._fusion.report(step, self._synchroniser.offset / FRAME_RATE)
+            if weights := self._report(step, self._synchroniser.offset / FRAME_RATE):
+                yield weights
             if self._muted:
                 continue
             if self._keywords:
@@ -126,21 +157,18 @@ class Recognizer:
         self._learner.overhear(utterance, verdict.final, self._settings.learn)
         return self._numbering(verdict.final)
 
-    def _pushed(self, media: Media) -> _Work:
-        if self._scoring.is_gap(media):
-            yield from self._ended(self._first_pass.interrupt)
-        scores = self._scoring.push(media)
-        yield from self._faults()
-        if any(map(len, scores)):
-            yield from self._take_in(scores)
+    def _after_a_gap(self, media: Media) -> _Work:
+        yield from self._ended(self._first_pass.interrupt)
+        yield from self._pushed(self._blocks.push(media))
 
     def _flushed(self, force: bool) -> _Work:
         return self._ended(lambda: self._first_pass.end(force and not self._muted))
 
     def _ended(self, close: Callable[[], Utterance | None]) -> _Work:
-        scores = self._scoring.finish()
+        yield from self._scored(self._scoring.last_blocks())
+        self._scoring.restart()
         yield from self._faults()
-        yield from self._take_in(scores, last=True)
+        yield from self._take_in([], last=True)
         if self._keywords:
             yield from self._verified(self._keywords.end())
         if utterance := close():
@@ -148,15 +176,19 @@ class Recognizer:
         self._synchroniser.restart(self.time)
 
     def _faults(self) -> list[Fault]:
-        return [Fault("bad_frame", message) for message in self._scoring.faults()]
+        ticks = self._scoring.sampler.ticks
+        found, ticks.faults = ticks.faults, []
+        return [Fault("bad_frame", message) for message in found]
 
-    def _do(self, work: _Work) -> list[Event]:
+    def _do(self, work: _Work, batch: Batch | None = None) -> list[Event]:
         self._refuse_if_deferred()
         events: list[Event] = []
         for event in work:
-            if event is not None:
+            if isinstance(event, Block):
+                self._is_batched = batch is not None and self._scoring.join(batch, event)
+            elif event is not None:
                 events.append(event)
-            elif self._defer:
+            if self._is_batched or (event is None and self._defer):
                 self._pending = work
                 break
         return events
@@ -189,19 +221,30 @@ class Recognizer:
     @property
     def time(self) -> Seconds:
         """How much media has been pushed."""
-        return self._scoring.time + self._replayed_frames / FRAME_RATE
+        return self._blocks.clock.time + self._replayed_frames / FRAME_RATE
 
     @property
     def needs(self) -> Seconds:
         """No event can come before this much more sound, so a caller may hold media back."""
-        return self._scoring.needs
+        return self._blocks.needs
 
     @property
     def deferred(self) -> bool:
-        return self._pending is not None
+        return self._pending is not None and not self._is_batched
 
-    def push(self, media: Media) -> list[Event]:
-        return self._do(self._pushed(media))
+    @property
+    def batched(self) -> bool:
+        return self._is_batched
+
+    def push(self, media: Media, batch: Batch | None = None) -> list[Event]:
+        """With a `batch`, which many streams may share, the call stops before the audio network.
+        While `batched`, run the batch and call `resume`. The events are the same, for less work.
+        """
+        self._refuse_if_deferred()
+        if self._blocks.is_gap(media):
+            return self._do(self._after_a_gap(media), batch)
+        blocks = self._blocks.push(media)
+        return self._do(self._pushed(blocks), batch) if blocks else []
 
     def push_scores(self, scores: list[Floats]) -> list[Event]:
         """In place of media, each stream's rows as `Scoring` gave them. Evaluation caches those."""
@@ -217,10 +260,10 @@ class Recognizer:
         """The sound was cut off here, and not on purpose. Speech in progress is rejected."""
         return self._do(self._ended(self._first_pass.interrupt))
 
-    def resume(self) -> list[Event]:
-        """Go on with deferred work, on any thread. It may stop again at the next utterance."""
-        work, self._pending = self._pending, None
-        return self._do(work) if work else []
+    def resume(self, batch: Batch | None = None) -> list[Event]:
+        """Go on with deferred or batched work, on any thread. It may stop again."""
+        work, self._pending, self._is_batched = self._pending, None, False
+        return self._do(work, batch) if work else []
 
     def run(self, source: Iterable[Media]) -> Iterator[Event]:
         """Push all of `source`, then flush. Nothing is deferred."""

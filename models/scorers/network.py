@@ -3,7 +3,7 @@
 import hashlib
 import io
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -14,6 +14,10 @@ from pydantic import Field, PlainSerializer
 
 from lipwise.models.scorers.lip_layers import Convolutions
 from lipwise.models.stored import Array, Floats, ModelError, Stored
+
+STREAMS = "streams"
+# A larger batch gains nothing more, and its memory leaves the cache.
+_MOST_STREAMS = 8
 
 
 def open_session(graph: bytes | Path, weights: Mapping[str, Any] | None = None) -> Any:
@@ -31,6 +35,7 @@ def open_session(graph: bytes | Path, weights: Mapping[str, Any] | None = None) 
 class NetworkScorer(Stored):
     """An ONNX graph that maps `input` and `memory*` to one block's outputs and `kept*`.
 
+    If every input and output begins with an axis called "streams", it can score a `Batch`.
     Its first output is state log-posteriors, which `log_priors` turn into scaled likelihoods.
     Output row i describes frame i - `delay`. Constant outputs named `weights_*` are layers that
     may be refitted, joined as `convolutions` says. `tuned` is an `.npz` file of weights that take
@@ -61,7 +66,14 @@ class NetworkScorer(Stored):
         return [o.name for o in self._session.get_outputs() if o.name.startswith(prefixes)]
 
     def _blank_inputs(self) -> dict[str, Floats]:
-        return {i.name: np.zeros(i.shape, np.float32) for i in self._session.get_inputs()}
+        return {
+            given.name: np.zeros([1 if n == STREAMS else n for n in given.shape], np.float32)
+            for given in self._session.get_inputs()
+        }
+
+    @cached_property
+    def takes_batches(self) -> bool:
+        return bool(self._session.get_inputs()[0].shape[0] == STREAMS)
 
     @cached_property
     def _blank_outputs(self) -> dict[str, Floats]:
@@ -71,7 +83,7 @@ class NetworkScorer(Stored):
 
     @cached_property
     def columns(self) -> dict[str, int]:
-        return {name: output.shape[1] for name, output in self._blank_outputs.items()}
+        return {name: output.shape[-1] for name, output in self._blank_outputs.items()}
 
     @cached_property
     def layers(self) -> dict[str, Floats]:
@@ -86,33 +98,78 @@ class NetworkScorer(Stored):
     def fingerprint(self) -> str:
         return hashlib.sha256(self.graph + self.tuned).hexdigest()[:16]
 
+    def start(self) -> "RunningNetwork":
+        return RunningNetwork(self)
+
+
+class RunningNetwork:
+    """A network in one stream. It runs on fixed buffers; two sets of memory take turns."""
+
+    def __init__(self, scorer: NetworkScorer) -> None:
+        self.scorer = scorer
+        sides = scorer._blank_inputs(), scorer._blank_inputs()
+        first, *memory = sides[0]
+        self._features = sides[1][first] = sides[0][first]
+        outputs = {name: np.empty_like(output) for name, output in scorer._blank_outputs.items()}
+        kept = list(zip(scorer._outputs("kept"), memory, strict=True))
+        # Each turn holds its buffers too, for onnxruntime only points into them.
+        self._turns = [
+            (self._binding(now, outputs | {name: later[held] for name, held in kept}), now)
+            for now, later in (sides, sides[::-1])
+        ]
+        self._outputs = outputs
+        self._parts = [part.reshape(-1, part.shape[-1]) for part in outputs.values()]
+        self._waits = self._has_run = False
+
     def _binding(self, inputs: dict[str, Floats], outputs: dict[str, Floats]) -> Any:
-        binding, view = self._session.io_binding(), onnxruntime.OrtValue.ortvalue_from_numpy
+        binding, view = self.scorer._session.io_binding(), onnxruntime.OrtValue.ortvalue_from_numpy
         for name, array in inputs.items():
             binding.bind_ortvalue_input(name, view(array))
         for name, array in outputs.items():
             binding.bind_ortvalue_output(name, view(array))
         return binding
 
-    def start(self) -> Callable[[Floats], Floats]:
-        """The graph runs on fixed buffers. Two sets of memory take turns, so none is copied."""
-        sides = self._blank_inputs(), self._blank_inputs()
-        first, *memory = sides[0]
-        features = sides[1][first] = sides[0][first]
-        outputs = {name: np.empty_like(output) for name, output in self._blank_outputs.items()}
-        kept = list(zip(self._outputs("kept"), memory, strict=True))
-        turns = [
-            (self._binding(now, outputs | {name: later[held] for name, held in kept}), now)
-            for now, later in (sides, sides[::-1])
-        ]
-        session, parts = self._session, list(outputs.values())
+    def __call__(self, block: Floats) -> Floats:
+        """If a `Batch` has already run `block`, this only collects its scores."""
+        if not self._has_run:
+            self._features[:] = block
+            self.scorer._session.run_with_iobinding(self._turns[0][0])
+        self._waits = self._has_run = False
+        self._turns.reverse()
+        self._parts[0] -= self.scorer.log_priors
+        return np.concatenate(self._parts, axis=1)
 
-        def score(block: Floats) -> Floats:
-            features[:] = block
-            # Each turn holds its buffers too, for onnxruntime only points into them.
-            session.run_with_iobinding(turns[0][0])
-            turns.reverse()
-            parts[0] -= self.log_priors
-            return np.concatenate(parts, axis=1)
 
-        return score
+class Batch:
+    """Scores the next block of several streams in one call, exactly as each would be alone."""
+
+    def __init__(self) -> None:
+        self._networks: list[RunningNetwork] = []
+
+    def add(self, network: RunningNetwork, block: Floats) -> bool:
+        """Returns whether that network can be batched."""
+        if network.scorer.takes_batches:
+            network._features[:], network._waits = block, True
+            self._networks.append(network)
+        return network.scorer.takes_batches
+
+    def run(self) -> None:
+        alike: dict[int, list[RunningNetwork]] = {}
+        for network in dict.fromkeys(self._networks):
+            if network._waits and not network._has_run:
+                alike.setdefault(id(network.scorer), []).append(network)
+        self._networks = []
+        for networks in alike.values():
+            for at in range(0, len(networks) - 1, _MOST_STREAMS):
+                self._run(networks[at : at + _MOST_STREAMS])
+
+    @staticmethod
+    def _run(networks: list[RunningNetwork]) -> None:
+        scorer, now = networks[0].scorer, [network._turns[0][1] for network in networks]
+        inputs = {name: np.concatenate([own[name] for own in now]) for name in now[0]}
+        results = scorer._session.run([*scorer._blank_outputs, *scorer._outputs("kept")], inputs)
+        for number, network in enumerate(networks):
+            _, *memory = network._turns[1][1].values()
+            for buffer, result in zip([*network._outputs.values(), *memory], results, strict=True):
+                buffer[0] = result[number]
+            network._has_run = True

@@ -57,6 +57,10 @@ class Endpointer:
         self._speech_frames = int(voice_activity.sum())
         self._quiet_frames = int(np.append(voice_activity[::-1], True).argmax())
 
+    def leave_out(self, frames: int) -> None:
+        self._quiet_frames += frames
+        self._speech_frames = self._tail_frames = self._tail_ends_after = 0
+
     def restart(self) -> None:
         self._speech_frames = self._tail_frames = 0
 

@@ -79,6 +79,24 @@ class FirstPass:
         self._search_again(self._foreground.steps())
         self._amid_talk = self._foreground.context_voice_activity().sum() > _TALK_FRAMES
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether no utterance is under way, so that frames without speech may be left out."""
+        if self._is_asleep:
+            return True
+        return not (self._search.leader or self._endpointer.heard_speech or self._may_be_forced)
+
+    @property
+    def _may_be_forced(self) -> bool:
+        """A forced sentence may lie anywhere in what has been heard, so all of that is kept."""
+        return not self._settings.reject and not self._has_answered
+
+    def leave_out(self, frames: int) -> None:
+        """So many frames went by in which nobody spoke."""
+        self._foreground.leave_out(frames)
+        self._endpointer.leave_out(frames)
+        self._restart()
+
     def forget_talk(self) -> None:
         """What was just said was a command, so it does not count against the next."""
         self._foreground.forget_user()
@@ -144,9 +162,7 @@ class FirstPass:
                 # A click or a scrap of other talk must not become a part of the next command.
                 self._restart(_KEPT_STEPS // 3)
             self._endpointer.restart()
-        # A forced sentence may lie anywhere in what has been heard, so all of that is kept.
-        may_be_forced = not self._settings.reject and not self._has_answered
-        if too_long or (len(self._steps) >= _IDLE_STEPS and not may_be_forced):
+        if too_long or (len(self._steps) >= _IDLE_STEPS and not self._may_be_forced):
             self._passed_over = []
             self._is_asleep = self._wake is not None
             self._restart(0 if self._is_asleep else _KEPT_STEPS)

@@ -199,6 +199,14 @@ class Foreground:
         if self._pause_costs is not None:
             self._pause_costs = self._pause_costs[kept]
 
+    def leave_out(self, frames: int) -> None:
+        """So many frames went by in which nobody spoke. Call `keep` next."""
+        self._held_frames -= frames
+        quiet = min(frames, _CONTEXT_FRAMES)
+        self._cues = np.concatenate([self._cues, np.zeros((quiet, len(_CUES)), np.float32)])
+        if self._pause_costs is not None:
+            self._pause_costs = np.concatenate([self._pause_costs, np.zeros(quiet, np.float32)])
+
     def forget_user(self) -> None:
         """What was just said was a command, so it does not count against the next."""
         self._cues[self._voice(slice(None)), _VOICE] = 0

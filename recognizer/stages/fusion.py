@@ -10,12 +10,9 @@ from lipwise.models.fusion.reliability import ReliabilityTracker
 from lipwise.models.fusion.rules import CONTEXT, Cues, GateRule, fuse, share_out
 from lipwise.models.fusion.snr import SnrTracker
 from lipwise.models.fusion.stream_agreement import AgreementTracker
-from lipwise.models.scorers.rows import MOST_TURNED, STATUS_WIDTH, Rows, StreamRows
+from lipwise.models.scorers.rows import StreamRows
 from lipwise.models.stored import Floats
 from lipwise.recognizer.engine import Engine
-from lipwise.recognizer.events import Box, Hint, Weights
-
-_DARK = 35.0
 
 
 @dataclass(slots=True)
@@ -45,7 +42,6 @@ class Fusion:
             raise ConfigError(f"this model's fusion rules are {', '.join(bundle.rules)}")
         self._rule = bundle.rules[rule or bundle.rule]
         self._class_states = engine.class_states
-        self._names = [stream.name for stream in bundle.streams]
         self._microphone, self._camera = engine.roles
         self._familiar = 0.0
         self._reliability = ReliabilityTracker(np.stack([s.dispersion for s in bundle.streams]))
@@ -86,35 +82,3 @@ class Fusion:
             # Where no stream has anything to say, nothing was said.
             fused[~present.any(axis=1), 1:] = -3
         return Step(fused, weights, cues, snr)
-
-    def report(self, step: Step, video_offset: float) -> Weights:
-        """The event for a step's last frame."""
-        count = len(self._names)
-        shares = [sum(classes) / len(classes) for classes in step.weights[-1].tolist()]
-        numbers = [round(x, 3) for x in shares + step.cues.reliability[-1].tolist()]
-        weights, temporal, dispersion = (
-            dict(zip(self._names, numbers[at : at + count], strict=True))
-            for at in range(0, 3 * count, count)
-        )
-        snr = None if step.snr is None else round(float(step.snr[-1, 1]), 1)
-        mouth, hint, camera = None, None, self._camera
-        if camera is not None:
-            mouth, hint = _view(step.rows[camera], used=shares[camera] > 0)
-        face, time = mouth is not None, step.rows.end
-        return Weights(time, weights, dispersion, temporal, snr, face, mouth, hint, video_offset)
-
-
-def _view(rows: Rows, used: bool) -> tuple[Box | None, Hint | None]:
-    last, columns = rows.values[-1, :STATUS_WIDTH].tolist(), rows.columns
-    [brightness], place = last[columns["brightness"]], last[columns["box"]]
-    if not brightness:
-        return None, None
-    if not any(place):
-        return None, "too_dark" if brightness < _DARK else "no_face"
-    box = Box(*(round(number, 4) for number in place))
-    if brightness < _DARK:
-        return box, "too_dark"
-    if abs(*last[columns["turned"]]) > MOST_TURNED:
-        return box, "turned"
-    covered = not used and rows.present.all() and not rows.usable.any()
-    return box, "covered" if covered else None

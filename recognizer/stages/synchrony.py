@@ -47,6 +47,10 @@ class Synchroniser:
         # Each queue starts `MAX_OFFSET_FRAMES` before the next frame.
         self._queues = self._absent(MAX_OFFSET_FRAMES)
 
+    def leave_out(self, frames: int) -> None:
+        """So many frames were not scored, and the next rows are that much later."""
+        self._origin += frames / FRAME_RATE
+
     def __call__(self, scores: list[Floats], last: bool = False) -> Iterator[StreamRows]:
         """The steps that these rows complete. With `last`, what has not come is absent."""
         self._add(scores)

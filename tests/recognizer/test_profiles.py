@@ -1,3 +1,4 @@
+import io
 import json
 import signal
 import stat
@@ -242,17 +243,27 @@ def test_a_bundle_is_saved_as_it_was_loaded(tmp_path):
         assert (tmp_path / file.relative_to(bundle.SHIPPED)).read_bytes() == file.read_bytes()
 
 
+def tuned(scorer):
+    """As in bundles of format 2, whose audio scorer had some weights in a file of their own."""
+    weights = io.BytesIO()
+    np.savez(weights, **{"net.place": np.zeros(384, np.float32)})
+    given = {"graph": scorer.graph, "delay": scorer.delay, "log_priors": scorer.log_priors}
+    return NetworkScorer(**given, tuned=weights.getvalue())
+
+
 def test_tuned_weights_take_the_place_of_the_graphs_own():
-    tuned = default_engine().bundle.streams[0].scorer
-    plain = NetworkScorer(graph=tuned.graph, delay=tuned.delay, log_priors=tuned.log_priors)
+    plain = default_engine().bundle.streams[0].scorer
     block = np.random.default_rng(0).normal(0, 0.3, (4, 160)).astype(np.float32)
-    assert np.abs(tuned.start()(block) - plain.start()(block)).mean() > 0.1
+    assert np.abs(tuned(plain).start()(block) - plain.start()(block)).mean() > 0.1
 
 
 @pytest.mark.parametrize("name", ["audio.npz", "audio.onnx"])
 def test_a_bundle_whose_weights_are_cut_short_or_missing_is_refused(tmp_path, name):
-    default_engine().bundle.save(tmp_path)
-    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:5000])
+    shipped = default_engine().bundle
+    audio, *others = shipped.streams
+    streams = [audio.model_copy(update={"scorer": tuned(audio.scorer)}), *others]
+    shipped.model_copy(update={"streams": streams}).save(tmp_path)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:500])
     with pytest.raises(ModelError, match="damaged"):
         Engine(bundle=Bundle.load(tmp_path))
     (tmp_path / name).unlink()

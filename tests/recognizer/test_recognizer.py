@@ -155,8 +155,9 @@ def test_a_kept_input_is_the_features_of_the_same_frames():
     assert heard(recognizer.run(stream())) == heard(Recognizer("machine").run(stream()))
     front_end, (utterance,) = LogMel(), found
     features = np.concatenate([front_end(block) for block in sound[:-640].reshape(-1, 1280)])
-    first = round(utterance.start * 50)
-    assert np.array_equal(utterance.audio["input"], features[first:][: len(utterance.fused)])
+    # After a rest, the first few frames are from before it.
+    first, kept = round(utterance.start * 50) + 8, utterance.audio["input"][8:]
+    assert np.array_equal(kept, features[first:][: len(kept)])
 
 
 def test_deferred_work_gives_the_same_events_from_another_thread():

@@ -19,7 +19,7 @@ from lipwise.training.recipe.work import Work
 
 # A step first makes whatever it needs and does not find.
 STEPS: dict[str, Callable[[Work], object]] = {
-    "data-files": lambda _: restore_data_files(),
+    "data-files": restore_data_files,
     "labels": labelled_speech,
     "teacher": taught,
     "audio": plain_audio,

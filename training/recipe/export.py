@@ -5,8 +5,6 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import onnx
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
@@ -59,14 +57,3 @@ def export(net: Any, block: Tensor, outputs: list[str]) -> bytes:
     memory = {f"memory{i}": held for i, held in enumerate(net.memory())}
     kept = [f"kept{i}" for i in range(len(memory))]
     return quantized(_Step(net), {"input": block, **memory}, [*outputs, *kept])
-
-
-def changed_weights(before: bytes, after: bytes) -> dict[str, np.ndarray]:
-    """The initializers of the graph `after` that differ from those of the same graph `before`."""
-    old, new = (onnx.load_from_string(model).graph for model in (before, after))
-    assert old.node == new.node, "the graphs differ in more than their weights"
-    return {
-        now.name: onnx.numpy_helper.to_array(now)
-        for was, now in zip(old.initializer, new.initializer, strict=True)
-        if now != was
-    }

@@ -42,7 +42,8 @@ class Layer(nn.Module):
         return [torch.zeros(shape) for shape in [(batch, HEADS, HISTORY, HEAD_WIDTH)] * 2 + held]
 
     def heads(self, x: Tensor) -> tuple[Tensor, ...]:
-        projected = self.project(self.attention_norm(x)).unflatten(2, (3 * HEADS, HEAD_WIDTH))
+        projected = self.project(self.attention_norm(x))
+        projected = projected.reshape(-1, int(x.shape[1]), 3 * HEADS, HEAD_WIDTH)
         return tuple(projected.transpose(1, 2).split(HEADS, dim=1))
 
     def bias(self, frames: int) -> Tensor:
@@ -62,13 +63,13 @@ class Layer(nn.Module):
         query, key, value = self.heads(x)
         key = torch.cat([memory[0].to(key.dtype), key], 2)
         value = torch.cat([memory[1].to(key.dtype), value], 2)
-        kept = [key[:, :, frames:], value[:, :, frames:]]
+        kept = [key[:, :, -HISTORY:], value[:, :, -HISTORY:]]
         if self.wait:
             kept += [x[:, -self.wait :], query[:, :, -self.wait :]]
             x = torch.cat([memory[2], x], 1)[:, :frames]
             query = torch.cat([memory[3].to(key.dtype), query], 2)[:, :, :frames]
         attention = (query @ key.transpose(2, 3) + self.bias(frames)).softmax(-1)
-        x = x + self.merge((attention @ value).transpose(1, 2).flatten(2))
+        x = x + self.merge((attention @ value).transpose(1, 2).reshape(-1, frames, WIDTH))
         return x + self.contract(functional.gelu(self.expand(self.feed_norm(x)))), kept
 
 
@@ -96,7 +97,8 @@ class AudioNet(nn.Module):
 
     def forward(self, features: Tensor, memory: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """(batch, frames, 160) log-mel to (batch, frames, WIDTH), and the next call's memory."""
-        spectra = torch.cat([memory[0], features.reshape(features.shape[0], -1, MEL_BANDS)], 1)
+        spectra = features.reshape(-1, 2 * int(features.shape[1]), MEL_BANDS)
+        spectra = torch.cat([memory[0], spectra], 1)
         x, kept = self.stem(spectra), [spectra[:, -3:]]
         for layer in self.stack:
             x, held = layer(x, memory[len(kept) :])

@@ -52,7 +52,7 @@ class Scenes:
             odds = np.array([len(self._by_speaker[clip.speaker]) ** -0.3 for clip in corpus])
             self._odds[name] = odds.cumsum() / odds.sum()
         talk = corpora["librispeech"] + corpora["speechocean"]
-        self._acoustics = Acoustics([clip.pcm for clip in talk[::3]], noises, rooms, rng)
+        self.acoustics = Acoustics([clip.pcm for clip in talk[::3]], noises, rooms, rng)
 
     def _piece(self, clip: Labelled, spliced: bool) -> tuple[int, int]:
         """A span of frames. Splicing cuts out a word or two, so word order cannot be memorised."""
@@ -66,7 +66,8 @@ class Scenes:
         end = min(words[-1][1] + int(rng.integers(2, 20)), len(clip.states), FRAMES + 50)
         return max(min(words[0][0], end - 1) - int(rng.integers(1, 15)), 0), end
 
-    def _speech(self) -> tuple[Floats, np.ndarray, np.ndarray]:
+    def speech(self) -> tuple[Floats, np.ndarray, np.ndarray]:
+        """A scene's dry samples, with each frame's state and teacher's row."""
         rng = self._rng
         name = str(rng.choice(list(self._corpora), p=self._shares))
         speed = rng.uniform(0.88, 1.3)
@@ -95,8 +96,8 @@ class Scenes:
         return samples, states[source], rows[source]
 
     def draw(self) -> Scene:
-        rng, acoustics = self._rng, self._acoustics
-        speech, states, rows = self._speech()
+        rng, acoustics = self._rng, self.acoustics
+        speech, states, rows = self.speech()
         if rng.random() < 0.18:
             speech = acoustics.reverberated(speech)
         if rng.random() < 0.35:

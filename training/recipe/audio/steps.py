@@ -9,20 +9,19 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from lipwise.frontends.audio.spectrum import LogMel
 from lipwise.frontends.files import read_audio
-from lipwise.frontends.media import BLOCK_FRAMES, FRAME_SAMPLES, Floats
+from lipwise.frontends.media import FRAME_SAMPLES, Floats
 from lipwise.models.decoding.alignment import align
 from lipwise.models.scorers.network import NetworkScorer
 from lipwise.training.noise import read_noises
-from lipwise.training.recipe.audio import network
+from lipwise.training.recipe.audio import network, voice_activity
+from lipwise.training.recipe.audio.export import export
 from lipwise.training.recipe.audio.fitting import state_priors, train_audio, tune_audio
 from lipwise.training.recipe.audio.labels import Labelled, label, load_labelled, save_labelled
 from lipwise.training.recipe.audio.scenes import Scenes
 from lipwise.training.recipe.audio.synthesis import synthesize
 from lipwise.training.recipe.audio.teacher import teacher_features
 from lipwise.training.recipe.audio.voices import in_another_voice
-from lipwise.training.recipe.export import changed_weights, export
 from lipwise.training.recipe.grid_clips import CLIP_FRAMES, heard, whole_clip
 from lipwise.training.recipe.lips.fitting import hmm_of
 from lipwise.training.recipe.work import Work
@@ -30,13 +29,15 @@ from lipwise.training.recipe.work import Work
 _SHARES = {"librispeech": 47.0, "speechocean": 15, "commands": 15, "an4": 13, "synthetic": 10}
 _TUNING_SHARES = {**_SHARES, "grid": 28}
 _OTHER_VOICES = 3
-_STEPS, _TUNING_STEPS, _PRIOR_SCENES = 16_000, 6000, 2000
+_STEPS, _TUNING_STEPS, _PRIOR_SCENES, _SCALE_SCENES = 16_000, 6000, 2000, 48
+_VOICE_SCENES, _VOICE_STEPS = 9000, 4000
 # Chosen on `valid`. Dividing by the full priors favours rare phones, and hears speech in babble.
 _PRIOR_SCALE, _SILENCE_PRIOR_LEAD = 0.7, 1.2
 
 
-def _export_audio(net: network.AudioNet) -> bytes:
-    return export(net, torch.zeros(BLOCK_FRAMES, LogMel.size), ["scores", "levels"])
+def _exported(net: network.AudioNet, scenes: Scenes, work: Work) -> bytes:
+    drawn = [scenes.draw().features for _ in range(work.scaled(_SCALE_SCENES))]
+    return export(net, torch.from_numpy(np.stack(drawn)))
 
 
 def _recordings(work: Work, name: str) -> Iterator[tuple[str, str, Floats, str]]:
@@ -94,8 +95,9 @@ def plain_audio(work: Work) -> NetworkScorer:
 
     def train(draft: Path) -> None:
         steps, checkpoint = work.scaled(_STEPS), work.folder / "audio.pt"
-        net = train_audio(_scenes(work, _SHARES), taught(work), steps, checkpoint)
-        draft.write_bytes(_export_audio(net))
+        scenes = _scenes(work, _SHARES)
+        net = train_audio(scenes, taught(work), steps, checkpoint)
+        draft.write_bytes(_exported(net, scenes, work))
 
     graph = work.made("audio.onnx", train).read_bytes()
     priors = work.array(
@@ -112,8 +114,18 @@ def tuned_audio(work: Work) -> NetworkScorer:
 
     def tune(draft: Path) -> None:
         checkpoints = work.folder / "audio.pt", work.folder / "audio-tuned.pt"
-        steps = work.scaled(_TUNING_STEPS)
-        net = tune_audio(_scenes(work, _TUNING_SHARES), taught(work), steps, *checkpoints)
-        np.savez_compressed(draft, **changed_weights(plain.graph, _export_audio(net)))  # type: ignore[arg-type]
+        steps, scenes = work.scaled(_TUNING_STEPS), _scenes(work, _TUNING_SHARES)
+        net = tune_audio(scenes, taught(work), steps, *checkpoints)
+        draft.write_bytes(_exported(net, scenes, work))
 
-    return plain.model_copy(update={"tuned": work.made("audio-tuned.npz", tune).read_bytes()})
+    return plain.model_copy(update={"graph": work.made("audio-tuned.onnx", tune).read_bytes()})
+
+
+def voice_activity_weights(work: Work) -> Path:
+    def train(draft: Path) -> None:
+        scenes = _scenes(work, {n: share for n, share in _SHARES.items() if n != "synthetic"})
+        sizes = work.scaled(_VOICE_SCENES), work.scaled(_VOICE_STEPS)
+        net = voice_activity.train(scenes, *sizes, work.folder / "voice-activity.pt")
+        np.savez_compressed(draft, **net.layers())  # type: ignore[arg-type]
+
+    return work.made("voice-activity.npz", train)
