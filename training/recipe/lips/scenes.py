@@ -3,16 +3,20 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from lipwise.frontends.media import TICK_FRAMES
-from lipwise.frontends.video.lips import CROP_HEIGHT, CROP_WIDTH
-from lipwise.frontends.video.mouth import PATCH_HEIGHT, PATCH_WIDTH
 from lipwise.models.grammar.phones import SILENCE
+from lipwise.training.recipe.lips.augmentation import (
+    at_lower_rate,
+    halved,
+    paces,
+    relit,
+    smooth_field,
+    warped,
+)
 from lipwise.training.recipe.word_objectives import PAUSE, word_numbers
 
 TICKS = 48
@@ -52,7 +56,7 @@ class LipScenes:
         self._by_speaker: dict[str, list[Filmed]] = {}
         for clip in clips:
             self._by_speaker.setdefault(clip.speaker, []).append(clip)
-        self._small = {clip.name: self._halve(clip.patches) for clip in clips}
+        self._small = {clip.name: halved(clip.patches) for clip in clips}
         odds = np.array([len(own) ** 0.55 for own in self._by_speaker.values()])
         self._odds = odds / odds.sum()
 
@@ -61,11 +65,6 @@ class LipScenes:
         return np.column_stack(
             [clip.states, word_numbers(shown, self.vocabulary, len(clip.states))]
         )
-
-    @staticmethod
-    def _halve(patches: np.ndarray) -> np.ndarray:
-        size = (PATCH_WIDTH // 2, PATCH_HEIGHT // 2)
-        return np.array([cv2.resize(p, size, interpolation=cv2.INTER_AREA) for p in patches])
 
     def _clips(self, odds: np.ndarray | None) -> list[Filmed]:
         return list(self._by_speaker.values())[self._rng.choice(len(self._odds), p=odds)]
@@ -120,27 +119,11 @@ class LipScenes:
     def _sequence(self, wild: float, spliced: bool) -> tuple[np.ndarray, np.ndarray]:
         """One scene at another pace, frame rate and audio offset."""
         rng = self._rng
-        pace = np.exp(
-            rng.normal(-0.08, 0.13)
-            + np.interp(
-                np.arange(TICK_FRAMES * TICKS),
-                np.linspace(0, TICK_FRAMES * TICKS, 9),
-                rng.normal(0, 0.12, 9),
-            )
-        )
-        source = np.cumsum(pace**wild)
+        source = np.cumsum(paces(TICK_FRAMES * TICKS, -0.08, rng) ** wild)
         pairs, labels = self._timeline(self._clips(self._odds), int(source[-1]) + 4, spliced)
         patches = pairs[:, source[::TICK_FRAMES].astype(int)].mean(axis=0, dtype=np.float32)
         if rng.random() < 0.15 * wild:
-            step = 25 / rng.uniform(8, 20)
-            place = np.arange(TICKS) / step
-            shots = [
-                patches[np.minimum(np.round(k * step), TICKS - 1).astype(int)]
-                for k in (place // 1, place // 1 + 1)
-            ]
-            patches = shots[0] + (place % 1).astype(np.float32)[:, None, None] * (
-                shots[1] - shots[0]
-            )
+            patches = at_lower_rate(patches, rng.uniform(8, 20))
         return patches, labels[np.maximum(source + rng.normal(0, 0.5 * wild), 0).astype(int)]
 
     def _other_face(self) -> np.ndarray:
@@ -170,7 +153,7 @@ class LipScenes:
             patches[span], visible[span] = self._covered(patches[span]), False
         visible = visible.repeat_interleave(TICK_FRAMES, 1)
         strength = 1.8 * wild * torch.rand(each)
-        crops = _light(_warp(patches, strength), strength)
+        crops = relit(warped(patches, strength), strength)
         return Batch(crops, labels[..., 0], labels[..., 1].numpy(), visible, spliced)
 
     def _covered(self, patches: Tensor) -> Tensor:
@@ -179,7 +162,7 @@ class LipScenes:
         height, width = patches.shape[1:]
         cover = (
             rng.uniform(10, 240)
-            + rng.uniform(0, 30) * _field(1, 1, int(rng.integers(2, 12)), (height, width))[0]
+            + rng.uniform(0, 30) * smooth_field(1, 1, int(rng.integers(2, 12)), (height, width))[0]
         )
         if rng.random() < 0.3:
             cover = (
@@ -191,52 +174,3 @@ class LipScenes:
         top, side = int(rng.integers(0, 13)), int(rng.integers(0, 11))
         patches[:, top:, side : width - side] = cover[:, top:, side : width - side]
         return patches
-
-
-def _field(
-    batch: int, channels: int, knots: int, size: tuple[int, int] = (CROP_HEIGHT, CROP_WIDTH)
-) -> Tensor:
-    """Smooth random maps."""
-    coarse = torch.randn(batch, channels, knots, knots)
-    return functional.interpolate(coarse, size, mode="bicubic", align_corners=True)
-
-
-def _warp(patches: Tensor, strength: Tensor) -> Tensor:
-    """Another face's shape, a turned head, a mirror, and a tracker that wobbles."""
-    batch, ticks, height, width = patches.shape
-    distortion = torch.randn(batch, 2, 2) * torch.tensor([[0.04, 0.05], [0.05, 0.09]])
-    linear = torch.eye(2) + strength[:, 0] * (
-        distortion + 0.07 * torch.randn(batch, 1, 1) * torch.eye(2)
-    )
-    linear[:, 0] *= torch.randint(2, (batch, 1)) * 2 - 1
-    columns, rows = (torch.arange(side) - (side - 1) / 2 for side in (CROP_WIDTH, CROP_HEIGHT))
-    places = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), 2)
-    bend = 0.7 * _field(batch, 2, 4).permute(0, 2, 3, 1) + 0.8 * torch.randn(batch, 1, 1, 2)
-    grid = torch.einsum("bij,hwj->bhwi", linear, places) + strength * bend
-    wobble = torch.randn(batch, ticks, 1, 1, 2).cumsum(1) * 0.12 * torch.rand(batch, 1, 1, 1, 1)
-    grid = (grid[:, None] + wobble).flatten(0, 1) / torch.tensor([width / 2, height / 2])
-    warped = functional.grid_sample(
-        patches.flatten(0, 1)[:, None], grid, padding_mode="border", align_corners=False
-    )
-    return warped.view(batch, ticks, CROP_HEIGHT, CROP_WIDTH)
-
-
-def _box_filter(size: int) -> Tensor:
-    near = ((torch.arange(size)[:, None] - torch.arange(size)).abs() < 2).float()
-    return near / near.sum(1, keepdim=True)
-
-
-def _light(crops: Tensor, strength: Tensor) -> Tensor:
-    """Other skin, lamps, lenses and sensors."""
-    batch, each = len(crops), strength.shape
-    tones = (crops.clamp(2, 255) / 140).log()
-    curve = 0.4 * torch.randn(each) * tones.square().clamp(max=0.5)
-    shade = 0.12 * _field(batch, 1, 2) + 0.07 * _field(batch, 1, 5) + 0.03 * _field(batch, 1, 14)
-    tones = tones * (0.3 * strength * torch.randn(each)).exp() + strength * (
-        curve + torch.rand(each) * shade
-    )
-    crops = 140 * (tones + 0.4 * torch.randn(each) - 0.2).exp()
-    blurred = _box_filter(CROP_HEIGHT) @ crops @ _box_filter(CROP_WIDTH).T
-    crops = torch.lerp(crops, blurred, strength * (1.3 * torch.rand(each) - 0.7))
-    grain = torch.randn(1, *crops.shape[1:]) * 3 * torch.rand(each) ** 3
-    return (crops + grain).clamp(0, 255)
