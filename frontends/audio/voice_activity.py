@@ -36,7 +36,7 @@ def _dense(layer: Floats, inputs: Floats, outputs: Floats) -> None:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _sigmoid(x: np.float32) -> np.float32:
-    return np.float32(1) / (np.float32(1) + np.exp(-min(max(x, np.float32(-30)), np.float32(30))))
+    return np.float32(1 / (np.float32(1) + np.exp(-min(max(x, np.float32(-30)), np.float32(30)))))
 
 
 @njit(cache=True, nogil=True, fastmath=True)
