@@ -20,6 +20,8 @@ REST = ""
 _KEPT_PER_WORD, _KEPT_AT_REST, _MOST_TICKS = 5, 24, 16_000
 _STEPS_PER_UNIT = 16
 _WARP_COST = 0.1
+# How the lips move changes less with the light and the seat than how they look.
+_DELTA_WEIGHT = 2.0
 # Whitening is fitted again when this share of the examples is new, on at most so many words.
 _STALE, _WHITENED_WORDS = 0.2, 100
 
@@ -116,7 +118,8 @@ class Templates:
         if word not in self._templates:
             examples = self._by_word[word]
             if word == REST:
-                ticks = self._centred(np.concatenate([x.ticks for x in examples]))[None]
+                poses = np.concatenate([x.ticks for x in examples]) - self._mean
+                ticks = _unit(np.hstack([poses, np.zeros_like(poses)]))[None]
             else:
                 ticks = self._in_step(examples)
             self._templates[word] = _unit(_unit(ticks @ self._whitening).mean(axis=0))
@@ -126,7 +129,10 @@ class Templates:
         return _unit(self._centred(embeddings * _STEPS_PER_UNIT) @ self._whitening)
 
     def _centred(self, ticks: np.ndarray) -> Floats:
-        return _unit(ticks - self._mean)
+        """Consecutive ticks, each with its deltas."""
+        padded = np.concatenate([ticks[:1], ticks, ticks[-1:]], dtype=np.float32)
+        deltas = (padded[2:] - padded[:-2]) * np.float32(_DELTA_WEIGHT / 2)
+        return _unit(np.hstack([ticks - self._mean, deltas]))
 
     def _in_step(self, examples: Sequence[Example]) -> Floats:
         """(example, tick, unit), all warped to the one of median length."""
@@ -141,7 +147,7 @@ class Templates:
     def _whiten(self) -> None:
         self._whitened, self._templates = set(self._examples), {}
         self._mean = np.concatenate([x.ticks for x in self._examples]).mean(0, dtype=np.float32)
-        size = len(self._mean)
+        size = 2 * len(self._mean)
         scatter = np.zeros((size, size), np.float32)
         repeated = [own for word, own in self._by_word.items() if len(own) > 1 and word != REST]
         for examples in repeated[-_WHITENED_WORDS:]:
