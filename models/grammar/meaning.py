@@ -15,7 +15,8 @@ class Meaning:
     """`slots` holds words as they were said, and `values` the same slots with types.
 
     `wording` is the words outside any tag that count. A `gist`, which phrases and templates have,
-    stands in for it. `line` is where the phrase, rule or template was written.
+    stands in for it. `line` is where the phrase, rule or template was written. `free` is the
+    places of the words whose wording does not count.
     """
 
     text: str = ""
@@ -26,6 +27,7 @@ class Meaning:
     wording: tuple[str, ...] = ()
     gist: str | None = None
     line: int | None = None
+    free: frozenset[int] = field(default=frozenset(), compare=False)
 
     @cached_property
     def key(self) -> Hashable:

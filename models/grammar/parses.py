@@ -75,6 +75,7 @@ def _meaning(words: list[str], parse: _Parse, choices: Sequence[Collection[str]]
     # Each word as it counts so far. A part with a value has that in its first word's place.
     pieces: list[Value | None] = list(words)
     spelt, tagged, valued = list(words), set[int](), set[int]()
+    named = set[int]()
     for part, start, stop in sorted(parse.spans, key=_is_default):
         covered = [piece for piece in pieces[start:stop] if piece is not None]
         if isinstance(part, Valued):
@@ -85,6 +86,7 @@ def _meaning(words: list[str], parse: _Parse, choices: Sequence[Collection[str]]
             valued.update(range(start, stop))
             continue
         tagged.update(range(start, stop))
+        named.update(range(start, stop) if part.name else ())
         if not part.name or (part.is_default and part.name in said):
             continue
         if part.value is None:
@@ -93,12 +95,12 @@ def _meaning(words: list[str], parse: _Parse, choices: Sequence[Collection[str]]
             text, value = written(part.value), part.value
         said.setdefault(part.name, []).append(text)
         values.setdefault(part.name, []).append(value)
+    fillers = {place for place in range(len(words)) if _is_filler(words, place, choices)}
+    unworded = tagged | (fillers - valued)
     wording = tuple(
         written(piece)
         for place, piece in enumerate(pieces)
-        if piece is not None
-        and place not in tagged
-        and (place in valued or not _is_filler(words, place, choices))
+        if piece is not None and place not in unworded
     )
     return Meaning(
         " ".join(words),
@@ -109,6 +111,7 @@ def _meaning(words: list[str], parse: _Parse, choices: Sequence[Collection[str]]
         wording,
         parse.sense.gist,
         parse.sense.line,
+        frozenset(unworded - named),
     )
 
 

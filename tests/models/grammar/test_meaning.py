@@ -88,3 +88,7 @@ def test_two_ways_to_one_meaning_are_no_clash(source):
 )
 def test_a_tag_fills_its_slot_only_with_what_was_said(rules, sentence, slots):
     assert meaning(f"public <c> = {rules};", sentence).slots == slots
+
+
+def test_free_words_are_articles_and_those_of_an_empty_tag_but_none_in_a_slot():
+    assert meaning(ORDERS, "i want a latte with a bit of milk please").free == {0, 1, 2, 9}
