@@ -23,7 +23,7 @@ def signature(path):
         if isinstance(item, VideoFrame):
             sampler.ticks.push(item)
             while (len(rows) + 1) * BLOCK_SECONDS <= item.time:
-                rows.append(sampler.look(len(rows) * BLOCK_SECONDS, still_for=0).status)
+                rows.append(sampler.look(len(rows) * BLOCK_SECONDS).status)
     return last_signature(np.concatenate(rows)[:, STATUS_LAYOUT["signature"]])
 
 

@@ -86,7 +86,7 @@ class Recognizer:
             may_rest = self._muted or self._first_pass.is_idle
             may_rest &= self._hears and report.is_current and not sampler.mouth_moves
             if self._wake_stage.rests(block, may_rest, report.last.snr_db):
-                yield report.at_rest(sampler.look(block.captured, 1).status)
+                yield report.at_rest(sampler.look(block.captured, asleep=True).status)
             else:
                 yield from self._scored([block])
         yield from self._faults()

@@ -26,10 +26,10 @@ from lipwise.models.scorers.rows import STATUS_LAYOUT, STATUS_WIDTH
 # With no picture for this long the camera counts as off, and nothing waits for it.
 CAMERA_OFF: Seconds = 0.6
 LAST_TICK: Seconds = (BLOCK_TICKS - 1) / TICK_RATE
-# While no voice is heard: how often a mouth is glanced at, and how often a face is looked for.
+# While the networks sleep: how often a mouth is glanced at, and how often a face is looked for.
 _BLOCKS_PER_GLANCE, _BLOCKS_PER_SEARCH = 3, 12
-# The lips move before the voice is noticed, so this many of the last blocks are read after all.
-_BLOCKS_BEFORE_WAKING = 3
+# Pictures are kept so long then, for the wake stage goes back.
+_KEPT_ASLEEP: Seconds = 5 * BLOCK_SECONDS
 # Changes of the `coarse` mouth: the most between looks at rest, and the least in a glance's time
 # that is taken for speech. That then counts for some blocks.
 _AT_REST, _AS_IN_SPEECH, _MOVES_FOR_BLOCKS = 0.05, 0.08, 6
@@ -42,8 +42,8 @@ _LOOKS_PER_SHOWING = 3
 class View(NamedTuple):
     """A block's status rows and its mouth per tick, if any.
 
-    `missed` is the mouths of the blocks just before, if those were passed over. With `unchanged`,
-    this one is passed over, and the last scores stand for it.
+    `missed` is the mouths of the block before, if that was passed over. With `unchanged`, this one
+    is passed over, and the last scores stand for it.
     """
 
     status: Floats
@@ -55,8 +55,8 @@ class View(NamedTuple):
 _NO_CAMERA = View(np.zeros((BLOCK_FRAMES, STATUS_WIDTH), np.float32), [])
 
 
-def _tick_times(captured: Seconds, ticks: range) -> list[Seconds]:
-    return [captured + tick / TICK_RATE for tick in ticks]
+def _tick_times(captured: Seconds) -> list[Seconds]:
+    return [captured + tick / TICK_RATE for tick in range(BLOCK_TICKS)]
 
 
 def _filled(mouths: list[Mouth | None]) -> list[Mouth]:
@@ -100,7 +100,8 @@ class MouthSampler:
         self._movement = _Movement()
         self._glimpsed: Mouth | None = None
         self._glance: View | None = None
-        self._blocks_to_glance = self._resting_blocks = self._missed_blocks = 0
+        self._blocks_to_glance = self._resting_blocks = 0
+        self._missed: Seconds | None = None
 
     @property
     def mouth_moves(self) -> bool:
@@ -109,25 +110,26 @@ class MouthSampler:
 
     def wake(self) -> None:
         """Score the next block, whatever it shows."""
-        self._resting_blocks = self._missed_blocks = 0
+        self._resting_blocks, self._missed = 0, None
 
-    def look(self, captured: Seconds, still_for: int) -> View:
-        """The block that begins at `captured`, when no voice has been heard for `still_for`."""
-        newest, missed = self.ticks.newest, self._missed_blocks
+    def look(self, captured: Seconds, asleep: bool = False) -> View:
+        """The block that begins at `captured`. The last few of a sleep may be looked at again."""
+        newest, missed, self._missed = self.ticks.newest, self._missed, None
         self._movement.pass_block()
         if newest is None or newest <= captured - CAMERA_OFF:
             self.wake()
             return _NO_CAMERA
-        self.ticks.skip_to(captured - missed * BLOCK_SECONDS)
-        if still_for:
-            self._resting_blocks, self._missed_blocks = 0, min(missed + 1, _BLOCKS_BEFORE_WAKING)
+        if asleep:
+            self.wake()
+            self.ticks.skip_to(captured - _KEPT_ASLEEP)
             return self._glance_at(captured + LAST_TICK)
-        self._glance, self._missed_blocks = None, 0
-        if self._resting_blocks > _SETTLED_BLOCKS and not missed:
+        self._glance = None
+        self.ticks.skip_to(captured if missed is None else missed)
+        if self._resting_blocks > _SETTLED_BLOCKS and missed is None:
             # The lip network's delay leaves time to come back to this block with the next.
-            self._missed_blocks = 1
+            self._missed = captured
             return self._passed_over()
-        return self._follow(captured, _tick_times(captured, range(-missed * BLOCK_TICKS, 0)))
+        return self._follow(captured, [] if missed is None else _tick_times(missed))
 
     def _glance_at(self, time: Seconds) -> View:
         """An occasional glance keeps track of the face, and notices its lips begin to move."""
@@ -145,18 +147,16 @@ class MouthSampler:
 
     def _follow(self, captured: Seconds, missed: list[Seconds]) -> View:
         """While the mouth is at rest, a block's last picture stands for the others."""
-        *earlier, latest = _tick_times(captured, range(BLOCK_TICKS))
-        was_resting = self._resting_blocks > 0
-        seen = [] if was_resting else list(map(self.ticks.at, missed + earlier))
+        *earlier, latest = _tick_times(captured)
+        mouths = [] if self._resting_blocks else list(map(self.ticks.at, earlier))
         last = self._glimpsed = self.ticks.at(latest)
         motion = self._movement.see(last)
         rests = self._sparing and motion is not None and motion < _AT_REST
         self._resting_blocks = self._resting_blocks + 1 if rests else 0
-        if was_resting and rests and missed and self._resting_blocks % _LOOKS_PER_SHOWING:
+        if rests and missed and self._resting_blocks % _LOOKS_PER_SHOWING:
             return self._passed_over()
-        if was_resting:
-            seen = [last] * len(earlier) if rests else list(map(self.ticks.at, missed + earlier))
-        before, mouths = seen[: -len(earlier)], [*seen[-len(earlier) :], last]
+        before = [] if rests else list(map(self.ticks.at, missed))
+        mouths = [*(mouths or (last if rests else self.ticks.at(time) for time in earlier)), last]
         status = self._status(mouths, live=True, motion=motion or 0.0)
         if last is not None and last.signature is not None:
             status[-2:, STATUS_LAYOUT["signature"]] = last.signature

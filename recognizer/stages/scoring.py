@@ -146,7 +146,7 @@ class Scoring:
             track.give(self._heard)
 
     def _score_pictures(self, block: Block) -> None:
-        view = self.sampler.look(block.captured, 0)
+        view = self.sampler.look(block.captured)
         for track in self._video:
             mouths = [*view.missed, *view.mouths]
             for at in range(0, len(mouths), BLOCK_TICKS):

@@ -24,13 +24,13 @@ def calls(monkeypatch):
     return counts
 
 
-def looks(watcher, pictures, still_for=0):
+def looks(watcher, pictures, asleep=False):
     rng = np.random.default_rng(0)
     for number, picture in enumerate(pictures):
         grain = rng.integers(2, size=picture.shape, dtype=np.uint8)
         watcher.ticks.push(VideoFrame(picture + grain, number / 25))
         if number % 2:
-            yield watcher.look(number // 2 * BLOCK_SECONDS, still_for)
+            yield watcher.look(number // 2 * BLOCK_SECONDS, asleep)
 
 
 def watched(pictures, sparing=True):
@@ -51,20 +51,21 @@ def test_the_network_is_shown_a_resting_mouth_now_and_then():
     assert 5 <= sum(not view.unchanged for view in views[10:]) <= 8
 
 
-@pytest.mark.parametrize("still_for", [0, 1])
-def test_speech_is_seen_at_once_whether_or_not_a_voice_is_heard(still_for):
+@pytest.mark.parametrize("asleep", [False, True])
+def test_speech_is_seen_at_once_whether_or_not_a_voice_is_heard(asleep):
     pictures = [drawn_face(n) for n in [0] * 40 + [2, 4, 6, 8, 6, 4, 2, 0, 3] * 2 + [0] * 30]
     watcher = MouthSampler(default_engine().bundle)
-    moves = [watcher.mouth_moves for _ in looks(watcher, pictures, still_for)]
+    moves = [watcher.mouth_moves for _ in looks(watcher, pictures, asleep)]
     assert not any(moves[:20] + moves[-3:])
     assert all(moves[22:29])
 
 
 def test_with_no_voice_few_pictures_are_decoded_and_the_last_are_read_on_waking(calls):
     watcher = MouthSampler(default_engine().bundle)
-    list(looks(watcher, [drawn_face(n) for n in [0] * 90 + [1, 2, 3, 4, 5, 6]], still_for=1))
+    list(looks(watcher, [drawn_face(n) for n in [0] * 90 + [1, 2, 3, 4, 5, 6]], asleep=True))
     assert calls["grey"] <= 19
-    darkness = [-mouth.patch.mean() for mouth in watcher.look(48 * BLOCK_SECONDS, 0).missed]
+    again = [watcher.look(block * BLOCK_SECONDS) for block in (45, 46, 47)]
+    darkness = [-mouth.patch.mean() for view in again for mouth in view.mouths]
     assert len(set(darkness)) == 6
     assert darkness == sorted(darkness)
 
