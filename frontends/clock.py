@@ -40,6 +40,8 @@ class Downmix:
         self._agreement = np.zeros(0)
 
     def __call__(self, samples: Floats) -> Floats:
+        if samples.ndim == 1 and not (self._channel or self._without):
+            return _finite(samples)
         count = 1 if samples.ndim == 1 else samples.shape[1]
         if (needed := max(self._channel or 1, self._without or 1)) > count:
             raise MediaError(f"there is no channel {needed}: the sound has {count}")
@@ -64,7 +66,8 @@ class Downmix:
 
 
 def _finite(samples: Floats) -> Floats:
-    if math.isfinite(np.vdot(samples, samples)):
+    flat = samples if samples.ndim == 1 else samples.ravel()
+    if math.isfinite(flat.dot(flat)):
         return samples
     return np.nan_to_num(samples).clip(-1, 1)
 
@@ -112,7 +115,7 @@ class AudioClock:
         self._offset: Seconds | None = None
         self._highest_offset: Seconds | None = None
         self._resample = Resampler(channel)
-        self._rest = np.zeros(0, np.float32)
+        self._block, self._filled = np.empty(BLOCK_SAMPLES, np.float32), 0
 
     @property
     def offset(self) -> Seconds:
@@ -145,10 +148,14 @@ class AudioClock:
         """The remaining sound, padded to a whole block. Capture times may then start anywhere."""
         self._highest_offset = None
         tail = self._resample.drain()
-        return self._blocks(np.pad(tail, (0, -(len(tail) + len(self._rest)) % BLOCK_SAMPLES)))
+        return self._blocks(np.pad(tail, (0, -(len(tail) + self._filled) % BLOCK_SAMPLES)))
 
     def _blocks(self, samples: Floats) -> list[Floats]:
-        samples = np.concatenate([self._rest, samples])
-        whole = len(samples) - len(samples) % BLOCK_SAMPLES
-        self._rest = samples[whole:]
-        return [samples[at : at + BLOCK_SAMPLES] for at in range(0, whole, BLOCK_SAMPLES)]
+        blocks = []
+        while (end := self._filled + len(samples)) >= BLOCK_SAMPLES:
+            room = BLOCK_SAMPLES - self._filled
+            self._block[self._filled :], samples = samples[:room], samples[room:]
+            blocks.append(self._block)
+            self._block, self._filled = np.empty(BLOCK_SAMPLES, np.float32), 0
+        self._block[self._filled : end], self._filled = samples, end
+        return blocks
