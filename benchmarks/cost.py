@@ -89,14 +89,16 @@ def _second_passes(sounds: Iterable[Floats], grammar: Source) -> Iterator[float]
     """The CPU seconds of each second pass with its verdict, in one stream."""
     verdicts: list[Verdict] = []
     recognizer = Recognizer(grammar, defer=True, on_verdict=lambda _, one: verdicts.append(one))
+    spent = 0.0
     for sound in sounds:
         recognizer.push(AudioChunk(sound, SAMPLE_RATE, recognizer.time))
         while recognizer.deferred:
             start = time.process_time()
             recognizer.resume()
-            spent = time.process_time() - start
+            spent += time.process_time() - start
             if any(one.n_best and one.n_best.reheard for one in verdicts):
                 yield spent
+            spent *= not verdicts
             verdicts.clear()
 
 

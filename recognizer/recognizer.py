@@ -1,6 +1,6 @@
 """The `Recognizer`: media go through the stages in order, and events come out."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from lipwise.configs.settings import RecognizerSettings
@@ -20,7 +20,7 @@ from lipwise.recognizer.stages.first_pass import FirstPass
 from lipwise.recognizer.stages.fusion import Fusion
 from lipwise.recognizer.stages.keywords import Keywords, Sighting
 from lipwise.recognizer.stages.numbering import Numbering
-from lipwise.recognizer.stages.ranking import rank
+from lipwise.recognizer.stages.ranking import NBest, rank
 from lipwise.recognizer.stages.rescoring import needs_second_pass, rescore
 from lipwise.recognizer.stages.scoring import Scoring
 from lipwise.recognizer.stages.synchrony import Synchroniser
@@ -62,6 +62,7 @@ class Recognizer:
         self._defer, self._on_verdict = defer, on_verdict
         self._pending: _Work | None = None
         self._is_batched = False
+        self._last_ranked: tuple[Utterance, NBest | None] | None = None
         self._prompt: list[str] | None = None
         self._muted, self._hears = False, "audio" in settings.streams
         self._replayed_frames = 0
@@ -115,18 +116,34 @@ class Recognizer:
                 yield from self._verified(self._keywords(step))
             if utterance := self._first_pass(step):
                 yield from self._conclude(utterance)
-            elif words := self._first_pass.partial():
+                continue
+            if words := self._first_pass.partial():
                 yield Partial(" ".join(words))
+            if draft := self._first_pass.draft:
+                yield from self._ranked(draft)
+
+    def _ranked(self, utterance: Utterance) -> Generator[None, None, NBest | None]:
+        """The slow stages. For a draft, they are done before its pause has run out."""
+        if self._last_ranked and self._last_ranked[0] is utterance:
+            return self._last_ranked[1]
+        engine, reject = self._engine, self._settings.reject
+        if n_best := rank(utterance, engine):
+            yield None
+            if not self._prompt and needs_second_pass(utterance, n_best, engine, reject):
+                n_best = rescore(utterance, n_best, engine)
+        self._last_ranked = utterance, n_best
+        return n_best
 
     def _conclude(self, utterance: Utterance) -> _Work:
         """The stages that every utterance goes through, after the first pass."""
         engine, settings = self._engine, self._settings
-        if n_best := rank(utterance, engine):
+        was_drafted = self._last_ranked is not None and self._last_ranked[0] is utterance
+        n_best, self._last_ranked = (yield from self._ranked(utterance)), None
+        if n_best and was_drafted:
+            # The lips' examples, and learning, are slow too.
             yield None
-            if not self._prompt and needs_second_pass(utterance, n_best, engine, settings.reject):
-                n_best = rescore(utterance, n_best, engine)
-            if n_best and not self._prompt:
-                n_best = self._learner.rescore(utterance, n_best)
+        if n_best and not self._prompt:
+            n_best = self._learner.rescore(utterance, n_best)
         verdict = judge(utterance, n_best, engine, settings, round(self.time, 3))
         if self._on_verdict:
             self._on_verdict(utterance, verdict)

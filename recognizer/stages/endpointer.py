@@ -87,9 +87,9 @@ class Endpointer:
         return self._quiet_frames >= min(self.settings.pause_open * FRAME_RATE, _TALK_GAP_FRAMES)
 
     def sentence_has_ended(
-        self, place: Place, paused: Seconds, amid_talk: bool, noisiness: float
+        self, place: Place, paused: Seconds, amid_talk: bool, noisiness: float, more: Seconds = 0.0
     ) -> bool:
-        """The rule for a best path that has been in a pause for `paused`.
+        """The rule for a best path that has been in a pause for `paused`, if that lasts `more`.
 
         `noisiness` goes from 0, where speech is clear, to 1, where whole words may be hidden.
         """
@@ -105,5 +105,5 @@ class Endpointer:
         needed = max(needed, _PAUSE_AMID_TALK * amid_talk)
         # The search also "pauses" on speech that the grammar cannot follow; that is no ending.
         detour = max(settings.pause_incomplete, 0.0 if noisiness else _LONGEST_DETOUR)
-        quiet = self._quiet_frames / FRAME_RATE
+        paused, quiet = paused + more, self._quiet_frames / FRAME_RATE + more
         return paused >= needed and (quiet >= needed * 0.75 or paused >= detour)

@@ -1,6 +1,7 @@
 """The first pass: search the grammar without end, and close an utterance at each endpoint."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -26,6 +27,8 @@ _IDLE_STEPS, _KEPT_STEPS = 3 * FRAME_RATE // BLOCK_FRAMES, FRAME_RATE // BLOCK_F
 _PAUSE_AFTER_GAP, _PAUSE_AFTER_CUT = 0.12, 0.3
 # More speech than a stray word, in the seconds before an utterance.
 _TALK_FRAMES = 40
+# A pause that has lasted this long, and is so near to ending the utterance, gives a draft of it.
+_PAUSE_BEFORE_DRAFT, _DRAFT_LEAD = 0.4, 0.16
 _LONGEST_DISFLUENT_STEPS = 15 * FRAME_RATE // BLOCK_FRAMES
 
 
@@ -40,6 +43,8 @@ def with_filler(fused: Floats, grammar: CompiledGrammar, bundle: Bundle) -> Floa
 
 
 class FirstPass:
+    """The slow stages may begin on `draft`. If nothing more is said, it is the next utterance."""
+
     def __init__(
         self, engine: Engine, grammar: CompiledGrammar, settings: RecognizerSettings
     ) -> None:
@@ -66,6 +71,7 @@ class FirstPass:
 
     def _search_again(self, steps: list[Step]) -> None:
         self._steps = steps
+        self.draft: Utterance | None = None
         self._search.restart()
         self._leader = 0
         if steps:
@@ -128,8 +134,16 @@ class FirstPass:
         noisiness = 0.0 if step.snr is None else min(max(1 - float(step.snr[-1, 1]) / clear, 0), 1)
         amid_talk = self._amid_talk and not self._grammar.wake
         paused = search.paused_frames / FRAME_RATE
-        ended = self._endpointer.sentence_has_ended(self._place, paused, amid_talk, noisiness)
-        return self._close() if ended else None
+        if not paused:
+            self.draft = None
+        rule = partial(
+            self._endpointer.sentence_has_ended, self._place, paused, amid_talk, noisiness
+        )
+        if rule():
+            return self._close()
+        if self.draft is None and paused >= _PAUSE_BEFORE_DRAFT and rule(_DRAFT_LEAD):
+            self.draft = self._as_heard(self._talk_before())
+        return None
 
     def _take(self, step: Step) -> None:
         foreground, before = self._foreground, len(self._steps)
@@ -142,7 +156,9 @@ class FirstPass:
         else:
             self._steps += foreground.steps(1)
             self._search.advance(with_filler(self._steps[-1].fused, self._grammar, self._bundle))
-            self._endpointer.observe(foreground.voice_activity(len(step.fused)))
+            self._endpointer.observe(voice := foreground.voice_activity(len(step.fused)))
+            if self.draft and voice.any():
+                self.draft = None
 
     @property
     def _place(self) -> Place:
@@ -213,18 +229,16 @@ class FirstPass:
             return self._cut("incomplete")
         whole = self._previous_and_present()
         talk = self._without_disfluency(*whole) if self._settings.reject else None
-        search, n_best = self._search, self._search.complete()
-        talk = self._talk_before() if talk is None else talk
-        utterance = Utterance(self._grammar, self._steps, n_best, None, (talk, 0.0))
-        begun = len(search.words(search.leader))
-        if not n_best or n_best[0].score <= -self._tuning.nearly_best:
-            if self._settings.reject:
-                utterance.failure = "incomplete" if begun else "no_match"
-            else:
-                utterance.hypotheses = self._forced(utterance, owed)
+        utterance = self._as_heard(self._talk_before() if talk is None else talk)
+        previous = replace(utterance, steps=whole[0], talk_before=(whole[1], 0.0))
+        begun = len(self._search.words(self._search.leader))
+        if utterance.failure and not self._settings.reject:
+            utterance.failure, utterance.hypotheses = None, self._forced(utterance, owed)
+        elif self.draft and not (utterance.failure or self.draft.failure):
+            utterance = self.draft
         self._restart()
         self._endpointer.restart()
-        self._previous = replace(utterance, steps=whole[0], talk_before=(whole[1], 0.0))
+        self._previous = previous
         if begun < len(self._grammar.wake) or not (utterance.hypotheses or self._settings.reject):
             if not self._has_answered:
                 # The sentence that a stream is owed at its end may yet lie in here.
@@ -232,6 +246,13 @@ class FirstPass:
             return None
         self._has_answered = True
         return utterance
+
+    def _as_heard(self, talk: float) -> Utterance:
+        search, n_best = self._search, self._search.complete()
+        failure: Reason | None = None
+        if not n_best or n_best[0].score <= -self._tuning.nearly_best:
+            failure = "incomplete" if search.words(search.leader) else "no_match"
+        return Utterance(self._grammar, self._steps[:], n_best, failure, (talk, 0.0))
 
     def _talk_before(self) -> float:
         voice = self._foreground.voice_activity()

@@ -9,11 +9,13 @@ from harness.rooms import Rooms
 from harness.voices import hiss, speech
 from lipwise.frontends.files import FileSource
 from lipwise.frontends.media import AudioChunk
+from lipwise.recognizer import recognizer as recognizer_module
 from lipwise.recognizer.engine import default_engine
 from lipwise.recognizer.recognizer import Recognizer
 from lipwise.training.data.manifest import read_manifest
 
 CASES = CORPUS.parent / "cases"
+OPEN = "public <open> = open the door [slowly];"
 needs_cases = pytest.mark.skipif(not CASES.exists(), reason="needs the cases beside the recordings")
 
 
@@ -32,6 +34,24 @@ def test_speech_is_rescored_and_a_noisy_room_is_not():
     (verdict,) = verdicts(["open the door"], hiss(5) + speech("open the door") + hiss(5))
     assert was_rescored(verdict)
     assert verdict.final.text == "open the door"
+
+
+@pytest.mark.parametrize("more", ["", "slowly"])
+def test_the_second_pass_begins_in_the_pause_and_is_done_again_if_speech_goes_on(monkeypatch, more):
+    times, rescore = [], recognizer_module.rescore
+    monkeypatch.setattr(
+        recognizer_module, "rescore", lambda u, *rest: times.append(u.end) or rescore(u, *rest)
+    )
+    sound = speech("open the door", after=0)
+    sound += hiss(0.66) + (speech(more, before=0) if more else b"") + hiss(1.5)
+    samples, recognizer = np.frombuffer(sound, "<i2") / np.float32(32768), Recognizer(OPEN)
+    chunks = [
+        AudioChunk(samples[at:][:320], 16_000, at / 16_000) for at in range(0, len(samples), 320)
+    ]
+    (final,) = finals(recognizer.run(chunks))
+    assert final.text == f"open the door {more}".strip()
+    assert len(times) == (2 if more else 1)
+    assert more or final.time - times[0] > 0.2
 
 
 @pytest.mark.parametrize("said", ["unlock the front door", "do not lock the front door"])

@@ -82,7 +82,7 @@ class _Step(nn.Module):
 
 
 def _for_export(net: AudioNet, features: Tensor) -> AudioNet:
-    net, quantized = copy.deepcopy(net).eval(), dict[nn.Module, nn.Module]()
+    net, quantized = copy.deepcopy(net), dict[nn.Module, nn.Module]()
     for layer in net.modules():
         if isinstance(layer, nn.Linear):
             layer.register_forward_pre_hook(
@@ -105,7 +105,7 @@ def export(net: AudioNet, features: Tensor) -> bytes:
     outputs = ["scores", "levels", *(f"kept{number}" for number in range(len(memory)))]
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            _Step(_for_export(net, features)),
+            _Step(_for_export(net, features)).eval(),
             (features[:1, :BLOCK_FRAMES], *memory),
             graph,  # type: ignore[arg-type]
             input_names=inputs,

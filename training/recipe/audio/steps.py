@@ -37,7 +37,8 @@ _PRIOR_SCALE, _SILENCE_PRIOR_LEAD = 0.7, 1.2
 
 def _exported(net: network.AudioNet, scenes: Scenes, work: Work) -> bytes:
     drawn = [scenes.draw().features for _ in range(work.scaled(_SCALE_SCENES))]
-    return export(net, torch.from_numpy(np.stack(drawn)))
+    graph: bytes = export(net, torch.from_numpy(np.stack(drawn)))
+    return graph
 
 
 def _recordings(work: Work, name: str) -> Iterator[tuple[str, str, Floats, str]]:

@@ -70,6 +70,9 @@ class AudioAttempts:
             samples = mix(padded, self._random.choice(self._talk)[1], rng.uniform(13, 28), rng)
         if rng.random() > clean:
             samples = mix(samples, self._random.choice(self._noises), rng.uniform(-6, 20), rng)
+        if rng.random() < 0.06:
+            limit = np.abs(samples).max() * 10 ** rng.uniform(-1.2, -0.4)
+            samples = samples.clip(-limit, limit)
         if rng.random() < 0.1:
             samples = soxr.resample(soxr.resample(samples, SAMPLE_RATE, 8000), 8000, SAMPLE_RATE)
         return score(self._engine, [AudioChunk(within_range(samples), SAMPLE_RATE, 0.0)], ["audio"])
@@ -114,7 +117,8 @@ class AudioAttempts:
                     yield Attempt(
                         "talk", self._random.choice(["commands", "machine"]), rows, text, True
                     )
-        for text, samples in self._said("grid", "valid,faces"):
+        # The networks know s01's voice, and few of the others' letters.
+        for text, samples in self._said("grid", most=40) + 4 * self._said("grid", "faces"):
             for clean in (1.0, 0.0):
                 rows = self._rows(samples, clean)
                 yield Attempt("sentence", "grid", rows, text)

@@ -73,7 +73,11 @@ def relit(crops: Tensor, strength: Tensor) -> Tensor:
     batch, each = len(crops), strength.shape
     tones = (crops.clamp(2, 255) / 140).log()
     curve = 0.4 * torch.randn(each) * tones.square().clamp(max=0.5)
-    shade = 0.12 * smooth_field(batch, 1, 2) + 0.07 * smooth_field(batch, 1, 5) + 0.03 * smooth_field(batch, 1, 14)
+    shade = (
+        0.12 * smooth_field(batch, 1, 2)
+        + 0.07 * smooth_field(batch, 1, 5)
+        + 0.03 * smooth_field(batch, 1, 14)
+    )
     tones = tones * (0.3 * strength * torch.randn(each)).exp() + strength * (
         curve + torch.rand(each) * shade
     )
