@@ -16,7 +16,7 @@ _LEAST_DEPTH = 0.08
 # The width of the line between closed lips in face units, and the least width of picture.
 _LINE_WIDTH, _LEAST_PIXELS = 0.62, 100
 # The pose is the median of so many looks at closed lips, so that speaking does not move the patch.
-_LOOKS = 12
+_LOOKS, _SIGNED_LOOKS = 12, 3
 
 
 def _dark_line(picture: Pixels) -> tuple[complex, float, float] | None:
@@ -63,8 +63,14 @@ class CloseUpTracker:
         mouth = cut_mouth(picture, self._pose.scaled(picture.shape[1]))
         if not 0 <= frame.time - self._signed < _SIGNING_INTERVAL:
             self._signed = frame.time
-            self._signer.add(mouth_look(middle(mouth.patch)))
+            self._sign(picture)
         return Mouth(mouth.patch, mouth.box, signature=self._signer.packed)
+
+    def _sign(self, picture: Pixels) -> None:
+        """Where the lips are now: the pose lags, and a signature must not change as it settles."""
+        x, y, width, _ = np.median(self._lines[-_SIGNED_LOOKS:], axis=0)
+        now = Region(complex(x, y), width / _LINE_WIDTH).scaled(picture.shape[1])
+        self._signer.add(mouth_look(middle(cut_mouth(picture, now).patch)))
 
     def _locate(self, picture: Pixels) -> None:
         line = _dark_line(picture)

@@ -12,7 +12,7 @@ from lipwise.frontends.video.face_mesh import Points, Region
 
 _LANDMARKS = [105, 107, 336, 334, 33, 133, 362, 263, 168, 98, 327, 2]
 _PART_SIDE, _PART_UNIT = 12, 48
-_MOUTH_CELLS = 8, 6
+_MOUTH_CELLS, _MOUTH_BLUR = (8, 6), 0.7
 _ANGLES = np.arange(8) * np.pi / 4
 _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)
 _FADING = 0.7
@@ -42,7 +42,10 @@ def face_look(picture: Pixels, points: Points, axis: complex) -> Floats:
 
 
 def mouth_look(middle: Pixels) -> Floats:
-    return _histograms([middle], _MOUTH_CELLS)
+    """Neighbouring cells are blended, for a mouth moves and the upper face does not."""
+    strengths = np.square(_histograms([middle], _MOUTH_CELLS)).reshape(*_MOUTH_CELLS[::-1], -1)
+    blended = cv2.GaussianBlur(strengths, (0, 0), _MOUTH_BLUR, borderType=cv2.BORDER_REPLICATE)
+    return np.asarray(np.sqrt(blended), np.float32).ravel()
 
 
 class Signer:
