@@ -17,7 +17,6 @@ from benchmarks.traffic import (
     cpu_of,
     megabytes,
     processes,
-    proportional_megabytes,
     shifts,
 )
 from harness.servers import Server, running_server, wait_until
@@ -34,7 +33,7 @@ def cpu_seconds(server: Server) -> np.ndarray:
 
 
 def measure(server: Server, scripts: list[Script], streams: int) -> dict[str, object]:
-    fresh, idle = proportional_megabytes(server), megabytes(server)
+    idle = megabytes(server)
     delays = np.random.default_rng(0).uniform(0, COMMAND_EVERY / len(scripts), streams)
     senders = [Sender(server, scripts[n % len(scripts)], delays[n]) for n in range(streams)]
     before, sizes = cpu_seconds(server), []
@@ -50,8 +49,8 @@ def measure(server: Server, scripts: list[Script], streams: int) -> dict[str, ob
         "server_over_library": round((sockets + workers) / library, 2),
         "cores_used": round(streams * (sockets + workers + generator), 2),
         "idle_pss_megabytes": {
-            "before": round(fresh),
-            "after": round(proportional_megabytes(server)),
+            "before": round(idle),
+            "after": round(megabytes(server)),
         },
         "megabytes_per_stream": round((sizes[0] - idle) / streams, 1),
         "dropped_frames": server.metric("lipwise_dropped_frames_total"),

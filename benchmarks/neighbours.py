@@ -1,7 +1,7 @@
 """What one client costs the others: python -m benchmarks.neighbours [LOAD ...]
 
 One worker holds a real-time stream with video while each load runs on it, over and over. Lag is
-measured as in `benchmarks.load`. Memory is the growth of all the server's processes at its peak.
+measured as in `benchmarks.load`. Memory is the growth of the server's PSS at its peak.
 """
 
 import argparse
@@ -163,7 +163,7 @@ def measure(load: Callable[[Server], None], script: Script) -> dict[str, object]
     def watch_memory() -> None:
         while neighbour.is_alive():
             sizes.append(megabytes(server))
-            neighbour.join(0.05)
+            neighbour.join(0.1)
 
     usual = load_settings().server.overload_lag
     with running_server(overload_lag=usual) as server, ThreadPoolExecutor() as threads:

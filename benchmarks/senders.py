@@ -168,7 +168,9 @@ class Timing:
                 self.unlike_library += event != library
                 (self.final_lags if kind == "final" else self.lags).append(at - allowed)
                 if kind == "final":
-                    self.outcomes[event["reason"] or "accepted"] += 1
+                    self.outcomes[
+                        "unsure" if event["unsure"] else event["reason"] or "accepted"
+                    ] += 1
                     if ended := bisect(script.speech_ends, event["time"]):
                         self.final_delays.append(at - script.speech_ends[ended - 1])
 

@@ -107,19 +107,15 @@ def _resting(clip: Clip, count: int) -> list[bytes]:
 
 
 def processes(server: Server) -> list[psutil.Process]:
-    """The server's own process, then its workers."""
+    """The server's own process, then its workers and their template."""
     process = psutil.Process(server.process.pid)
-    return [process, *process.children()]
+    return [process, *process.children(recursive=True)]
 
 
 def cpu_of(running: list[psutil.Process]) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in running)
 
 
-def proportional_megabytes(server: Server) -> float:
+def megabytes(server: Server) -> float:
     """PSS: pages that processes share are divided among them."""
     return sum(process.memory_full_info().pss for process in processes(server)) / 1e6
-
-
-def megabytes(server: Server) -> float:
-    return sum(process.memory_info().rss for process in processes(server)) / 1e6

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
@@ -31,6 +32,12 @@ class Server:
     @property
     def url(self):
         return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def workers(self):
+        """Without the template that they may be forked from."""
+        descendants = psutil.Process(self.process.pid).children(recursive=True)
+        return [process for process in descendants if not process.children()]
 
     @property
     def profiles(self):

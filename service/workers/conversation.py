@@ -41,9 +41,12 @@ class _Meter:
 
     def charge(self) -> None:
         previous, self._mark = self._mark, time.thread_time()
-        self.spent += self._mark - previous
+        self.add(self._mark - previous)
+
+    def add(self, cpu: Seconds) -> None:
+        self.spent += cpu
         if self.lane in _MEDIA_LANES:
-            self._debt += self._mark - previous
+            self._debt += cpu
 
     def move(self, lane: Lane) -> Steps[None]:
         self.charge()
@@ -72,6 +75,8 @@ class Conversation:
             for step in self._take(self._pending.popleft()):
                 if isinstance(step, Lane):
                     yield from meter.move(step)
+                    if step is Lane.REAL_TIME:
+                        meter.add(session.batch.cpu_of_each)
                 elif self._passes(step):
                     events.append(step)
             reply.messages += self._adapter.write(events)

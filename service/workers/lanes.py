@@ -74,9 +74,14 @@ def _release_frames(error: BaseException | None) -> None:
 
 
 class Lanes:
-    """The thread that calls `run` is the real-time lane."""
+    """The thread that calls `run` is the real-time lane.
 
-    def __init__(self) -> None:
+    Jobs that yield that lane wait for one another. They go on after `on_gathered`, which is given
+    their number.
+    """
+
+    def __init__(self, on_gathered: Callable[[int], None] = lambda jobs: None) -> None:
+        self._on_gathered = on_gathered
         self._threads = {lane: ThreadPoolExecutor(count) for lane, count in _THREADS.items()}
         self._jobs: set[Job] = set()
         self._urgent = 0
@@ -86,9 +91,10 @@ class Lanes:
     def run(self, jobs: Iterable[Job]) -> None:
         """Begin each job in turn, and return when all have ended or left the real-time lane."""
         with self._urgently():
-            for job in jobs:
-                self._jobs.add(job)
-                self._advance(job)
+            waiting = list(jobs)
+            self._jobs.update(waiting)
+            while waiting := [job for job in waiting if self._advance(job)]:
+                self._on_gathered(len(waiting))
 
     def abandon(self, client: int) -> None:
         for job in self._jobs.copy():
@@ -111,7 +117,8 @@ class Lanes:
         with self._urgently() if job.lane in _URGENT else nullcontext():
             self._advance(job)
 
-    def _advance(self, job: Job) -> None:
+    def _advance(self, job: Job) -> bool:
+        """Returns whether the job stays on the real-time lane."""
         try:
             wanted = next(job.steps) if job.lane in _URGENT else self._patiently(job)
         except (Exception, Abandoned) as ending:
@@ -121,9 +128,12 @@ class Lanes:
             else:
                 _release_frames(ending)
                 job.done(ending)
-        else:
-            job.lane = wanted
-            self._threads[wanted].submit(self._take_turn, job)
+            return False
+        if wanted is Lane.REAL_TIME:
+            return True
+        job.lane = wanted
+        self._threads[wanted].submit(self._take_turn, job)
+        return False
 
     @contextmanager
     def _urgently(self) -> Iterator[None]:

@@ -21,22 +21,18 @@ from lipwise.configs.settings import Settings
 from lipwise.frontends.media import Seconds
 from lipwise.service.messages import ServiceError
 from lipwise.service.server.logs import log
+from lipwise.service.workers.launching import Launcher
 from lipwise.service.workers.pressure import Pressure
 from lipwise.service.workers.work import LENGTH, Call, framed
 
 _FIRST_WORKERS = 2
+# SIGKILL, for which Windows has no name.
+_KILL = 9
 # Another worker is started when each has this many streams, so a small load takes little memory.
 _STREAMS_BEFORE_GROWING = 4
 # A round is gathered for longer, the more streams there are to join it.
 _GATHERING_PER_STREAM: Seconds = 0.0005
 _LONGEST_GATHERING: Seconds = 0.025
-_ENVIRONMENT = {
-    # The matrices are small, and idle BLAS threads spin.
-    "OPENBLAS_NUM_THREADS": "1",
-    # Or glibc keeps an upload's large pictures, once freed, in each thread that decoded one.
-    "MALLOC_MMAP_THRESHOLD_": str(2**22),
-    "MALLOC_TRIM_THRESHOLD_": str(2**24),
-}
 
 
 def _lost() -> ServiceError:
@@ -53,8 +49,9 @@ def usable_cores() -> int:
 
 
 class Worker:
-    def __init__(self, settings: Settings) -> None:
-        self.jobs, self.alive, self.ready = 0, True, False
+    def __init__(self, settings: Settings, launcher: Launcher) -> None:
+        self.jobs, self.pid, self.alive, self.ready = 0, 0, True, False
+        self._stopping = False
         self.pressure = Pressure(settings.server.overload_lag)
         self.spawned = asyncio.Event()
         self._loop = asyncio.get_running_loop()
@@ -62,10 +59,9 @@ class Worker:
         self._round: list[tuple[int, Call]] = []
         self._gathering: asyncio.TimerHandle | None = None
         self._numbers = itertools.count(1)
-        self._settings = settings
         self.loaded: asyncio.Future[ServiceError | None] = self._loop.create_future()
         self._awaited[0] = self._on_loaded
-        self.task = asyncio.create_task(self._run())
+        self.task = asyncio.create_task(self._run(launcher))
 
     async def call(self, method: str, client: int, *arguments: object) -> Any:
         """Call a method of the worker's `Host`."""
@@ -103,32 +99,21 @@ class Worker:
         if self._gathering:
             self._gathering.cancel()
             self._gathering = None
-        if self._round and self.ready and not self._input.is_closing():
+        if self._round and self.ready and not self._stopping and not self._input.is_closing():
             self._input.writelines(framed(self._round))
             self._round = []
 
-    def _on_loaded(self, failure: ServiceError | None) -> None:
-        self.ready = failure is None
-        self.loaded.set_result(failure)
-        self._send_round()
+    def _on_loaded(self, outcome: int | ServiceError) -> None:
+        if isinstance(outcome, ServiceError):
+            self.loaded.set_result(outcome)
+        else:
+            self.pid, self.ready = outcome, True
+            self.loaded.set_result(None)
+            self._send_round()
 
-    @property
-    def pid(self) -> int:
-        return self._process.pid
-
-    async def _run(self) -> None:
-        pipe = asyncio.subprocess.PIPE
-        # -P keeps the current folder, which may hold anything, off the worker's import path.
-        command = [sys.executable, "-P", "-m", "lipwise.service.workers.worker"]
-        environment = _ENVIRONMENT | dict(os.environ)
+    async def _run(self, launcher: Launcher) -> None:
         try:
-            self._process = await asyncio.create_subprocess_exec(
-                *command, stdin=pipe, stdout=pipe, env=environment
-            )
-            assert self._process.stdin
-            assert self._process.stdout
-            self._input, output = self._process.stdin, self._process.stdout
-            self._input.writelines(framed([(0, ("load", 0, (self._settings,)))]))
+            output, self._input = await launcher.launch()
             self.spawned.set()
             while self.ready or not self.loaded.done():
                 (size,) = LENGTH.unpack(await output.readexactly(LENGTH.size))
@@ -143,19 +128,23 @@ class Worker:
                 self._awaited.popitem()[1](_lost())
 
     async def stop(self, patience: float) -> None:
+        self._stopping = True
         await self.spawned.wait()
-        if process := getattr(self, "_process", None):
-            self._input.close()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(process.wait(), patience if self.ready else 0)
+        if self.ready and self.alive:
+            with suppress(OSError, RuntimeError):
+                self._input.write_eof()
+            await asyncio.wait([self.task], timeout=patience)
+        if self.ready and self.alive:
             with suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
+                os.kill(self.pid, _KILL)
+        if hasattr(self, "_input"):
+            self._input.close()
 
 
 class Pool:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._most = settings, settings.server.workers or usable_cores()
+        self._launcher = Launcher(settings)
         self._workers: list[Worker] = []
         self._clients = itertools.count(1)
         self._keepers: set[asyncio.Task[None]] = set()
@@ -200,7 +189,7 @@ class Pool:
             worker.jobs -= 1
 
     def _add(self) -> Worker:
-        worker = Worker(self._settings)
+        worker = Worker(self._settings, self._launcher)
         self._workers.append(worker)
         keeper = asyncio.create_task(self._keep(worker))
         self._keepers.add(keeper)
@@ -220,3 +209,4 @@ class Pool:
         for keeper in self._keepers:
             keeper.cancel()
         await asyncio.gather(*(worker.stop(patience) for worker in self._workers))
+        await self._launcher.stop()

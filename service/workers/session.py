@@ -13,6 +13,7 @@ from lipwise.recognizer.recognizer import Recognizer
 from lipwise.service import messages
 from lipwise.service.messages import Command, Error, ServerEvent, ServiceError, Start
 from lipwise.service.protocols.adapter import Request
+from lipwise.service.workers.batching import SharedBatch
 from lipwise.service.workers.choices import (
     chosen_settings,
     new_stream_name,
@@ -32,9 +33,14 @@ class Session:
     """`own_profile` is the operator's, for the server's own devices, and is never written."""
 
     def __init__(
-        self, engine: Engine, store: ProfileStore, own_profile: Path | None = None
+        self,
+        engine: Engine,
+        store: ProfileStore,
+        batch: SharedBatch,
+        own_profile: Path | None = None,
     ) -> None:
         self._engine, self._store, self._own_profile = engine, store, own_profile
+        self.batch = batch
         self._recognizer: Recognizer
         self.started, self.hears = False, True
 
@@ -94,7 +100,13 @@ class Session:
                     piece = AudioChunk(samples[at : at + step], rate, media.time + at / rate)
                     yield from self._push(piece)
                 return
-        yield from self._report(self._recognizer.push(media))
+        recognizer = self._recognizer
+        events = recognizer.push(media, self.batch.here())
+        while recognizer.batched:
+            yield Lane.REAL_TIME
+            events += recognizer.resume(self.batch.here())
+        if events or recognizer.deferred:
+            yield from self._report(events)
 
     def _obey(self, command: Command) -> Progress:
         recognizer = self._recognizer

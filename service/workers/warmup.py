@@ -40,9 +40,7 @@ def warm_up(engine: Engine) -> None:
     for index, sound in enumerate(noise):
         time = index / _PICTURE_RATE
         recognizer.push(VideoFrame(cv2.imencode(".jpg", drawn_face(index % 7))[1].tobytes(), time))
-        # The first block is silent, for `Stillness` has a kernel that only silence reaches.
-        loudness = index % 7 if index > 1 else 0
-        recognizer.push(AudioChunk(sound * loudness, SAMPLE_RATE, time))
+        recognizer.push(AudioChunk(sound * (index % 7), SAMPLE_RATE, time))
     # Long enough to hold any short sentence, so that the forced final is rescored and judged.
     recognizer.push(AudioChunk(np.vstack([*noise, *noise]), SAMPLE_RATE, recognizer.time))
     recognizer.flush()

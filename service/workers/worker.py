@@ -1,7 +1,8 @@
 """A worker process: it holds an engine and some streams' sessions, and answers the server's calls.
 
-Calls come on standard input, in lists of (number, `Call`), and are answered in lists of (number,
-result or `ServiceError`). The worker ends when its input does.
+The settings come first, and are answered with (0, the process's id or a `ServiceError`). Then calls
+come in lists of (number, `Call`), and are answered in lists of (number, result or `ServiceError`).
+The worker ends when its input does. `launching.py` says how it begins.
 """
 
 import faulthandler
@@ -25,10 +26,12 @@ from lipwise.service.protocols.adapter import Adapter
 from lipwise.service.protocols.stream import StreamAdapter
 from lipwise.service.protocols.vosk import VoskAdapter
 from lipwise.service.server.logs import configure_logs
+from lipwise.service.workers.batching import SharedBatch
 from lipwise.service.workers.choices import chosen_settings, coded_errors
 from lipwise.service.workers.conversation import Conversation
 from lipwise.service.workers.grammars import Grammars
 from lipwise.service.workers.lanes import Abandoned, Job, Lane, Lanes, Steps
+from lipwise.service.workers.launching import fork_on_request
 from lipwise.service.workers.profiles import ProfileStore
 from lipwise.service.workers.session import Session
 from lipwise.service.workers.warmup import warm_up
@@ -56,26 +59,17 @@ class Host:
     A client has one job in progress at most. A method that gives steps is a job on the lanes.
     """
 
-    def __init__(self, lanes: Lanes) -> None:
-        self._lanes = lanes
+    def __init__(self, engine: Engine, limits: ServerSettings) -> None:
+        self._engine, self._limits, self._store = engine, limits, ProfileStore(limits)
+        self._batch = SharedBatch()
+        self.lanes = Lanes(self._batch.run)
         self._conversations: dict[int, Conversation] = {}
         self._uploads: dict[int, io.BytesIO] = {}
-
-    def load(self, client: int, settings: Settings) -> None:
-        configure_logs(settings.server.log_level)
-        try:
-            self._engine, self._limits = Engine(settings.recognizer), settings.server
-            warm_up(self._engine)
-        except USER_ERRORS as error:
-            raise ServiceError("bad_settings", str(error)) from error
-        self._store = ProfileStore(self._limits)
-        # Full collections would otherwise stall every stream, to walk objects that never die.
-        gc.freeze()
 
     def handle(self, client: int, kind: Kind, batch: list[Item]) -> Steps[Reply]:
         if client not in self._conversations:
             own_profile = self._limits.capture_profile if kind == "live" else None
-            session = Session(self._engine, self._store, own_profile)
+            session = Session(self._engine, self._store, self._batch, own_profile)
             self._conversations[client] = Conversation(_adapter(kind, self._limits), session)
         return self._conversations[client].handle(batch)
 
@@ -94,7 +88,7 @@ class Host:
 
         return (
             yield from recognize_upload(
-                recording, options, self._engine, self._limits, self._lanes.give_way
+                recording, options, self._engine, self._limits, self.lanes.give_way
             )
         )
 
@@ -116,7 +110,7 @@ class Host:
 
     def abandon(self, client: int) -> None:
         """Nobody waits for this client's job any more, and its upload is not needed."""
-        self._lanes.abandon(client)
+        self.lanes.abandon(client)
         if recording := self._uploads.pop(client, None):
             recording.truncate(0)
 
@@ -175,23 +169,46 @@ class _Answers:
                 os._exit(0)
 
 
-def main() -> None:
-    # Ctrl-C and service managers signal the whole group, but pending finals are still owed.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    sys.setswitchinterval(_SWITCH_INTERVAL)
-    answers = _Answers(os.fdopen(os.dup(1), "wb"))
-    _silence_native_libraries()
-    lanes = Lanes()
-    host = Host(lanes)
-    for calls in rounds(cast(io.BufferedIOBase, sys.stdin.buffer)):
-        lanes.run(
+def _load(settings: Settings) -> Engine | ServiceError:
+    configure_logs(settings.server.log_level)
+    try:
+        engine = Engine(settings.recognizer)
+        warm_up(engine)
+    except USER_ERRORS as error:
+        return ServiceError("bad_settings", str(error))
+    # Full collections would otherwise stall every stream, and copy pages that workers share.
+    gc.freeze()
+    return engine
+
+
+def _serve(host: Host, pipe: io.BufferedIOBase, answers: _Answers) -> None:
+    for calls in rounds(pipe):
+        host.lanes.run(
             Job(call[1], _steps(host, call), partial(answers.give, number))
             for number, call in calls
         )
         answers.end_round()
     # Nobody is left to wait for any other job.
-    lanes.finish_profiles()
+    host.lanes.finish_profiles()
+
+
+def main() -> None:
+    # Ctrl-C and service managers signal the whole group, but pending finals are still owed.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    sys.setswitchinterval(_SWITCH_INTERVAL)
+    calls, output = cast(io.BufferedIOBase, sys.stdin.buffer), os.dup(1)
+    _silence_native_libraries()
+    (settings,) = next(rounds(calls))
+    engine = _load(settings)
+    if sys.argv[1:]:
+        output = fork_on_request(int(sys.argv[1]), isinstance(engine, Engine))
+        calls = os.fdopen(os.dup(output), "rb")
+    answers = _Answers(os.fdopen(output, "wb"))
+    answers.give(0, os.getpid() if isinstance(engine, Engine) else engine)
+    answers.end_round()
+    if isinstance(engine, Engine):
+        _serve(Host(engine, settings.server), calls, answers)
     os._exit(0)
 
 

@@ -110,7 +110,7 @@ def test_a_server_killed_in_mid_sentence_costs_no_words_times_or_grammar(server)
         events = Client(doomed.url, patience=PATIENCE).stream(source(), reject=False)
         while not (finals(seen) and seen[-1].type == "partial"):
             seen.append(next(events))
-        (worker,) = psutil.Process(doomed.process.pid).children()
+        (worker,) = doomed.workers
         doomed.process.kill()
         wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
     with running_server(port=doomed.port):

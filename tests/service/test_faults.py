@@ -32,6 +32,8 @@ from harness.voices import (
     speech,
     texts,
 )
+from lipwise.configs.settings import load_settings
+from lipwise.service.workers.pool import Pool
 from lipwise.service.workers.pressure import Pressure
 from lipwise.service.workers.queues import Inbox, Outbox
 
@@ -106,7 +108,10 @@ def test_overload_sheds_video_then_refuses_streams_and_keeps_the_sound():
 def test_streams_spread_over_workers_and_one_that_dies_is_replaced():
     with running_server(workers=2) as server, ExitStack() as stack:
         streams = [stack.enter_context(server.stream(**FORCED)) for _ in range(2)]
-        psutil.Process(server.process.pid).children()[0].kill()
+        worker = server.workers[0]
+        # The template that it was forked from, if any, is replaced too.
+        for process in {worker, worker.parent()} - {psutil.Process(server.process.pid)}:
+            process.kill()
         wait_until(lambda: "worker lost" in server.log)
         for socket in streams:
             socket.send(packet(PCM, 0, speech(DOOR)))
@@ -119,11 +124,28 @@ def test_streams_spread_over_workers_and_one_that_dies_is_replaced():
         wait_until(lambda: server.metric("lipwise_workers") == 2)
 
 
+def test_where_there_is_no_fork_a_worker_loads_for_itself(monkeypatch):
+    async def call():
+        pool = Pool(load_settings(server={"workers": 1}))
+        await pool.spawn()
+        try:
+            with pool.lease() as (worker, client):
+                assert await worker.call("own_warnings", client) == []
+                process = psutil.Process(worker.pid)
+                assert process.parent() == psutil.Process()
+        finally:
+            await pool.stop(PATIENCE)
+        assert not process.is_running()
+
+    monkeypatch.setattr("lipwise.service.workers.launching.FORKS", False)
+    asyncio.run(call())
+
+
 def test_beyond_loopback_a_token_is_made_and_sigterm_rejects_half_a_command():
     with running_server("--host", "0.0.0.0") as server:
         token = re.search(r"Token: (\S+)", server.output)[1]
         assert server.http("GET", "/v1/profiles").status_code == 401
-        workers = psutil.Process(server.process.pid).children()
+        workers = server.workers
         with server.stream(token=token, grammar="digits", reject=False) as socket:
             play(socket, speech("four two", after=1.6) + speech("seven nine", after=0))
             for process in [server.process, *workers]:
@@ -142,7 +164,7 @@ def test_sigterm_while_starting_leaves_no_worker():
         # Libraries run short commands of their own as they load.
         with suppress(psutil.NoSuchProcess):
             children = psutil.Process(process.pid).children()
-            return [child for child in children if "".join(child.cmdline()).endswith(".worker")]
+            return [child for child in children if ".workers.worker" in "".join(child.cmdline())]
 
     with subprocess.Popen([*LIPWISE, "serve", "--port", "0", "--workers", "1"]) as process:
         try:

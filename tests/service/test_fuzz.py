@@ -120,7 +120,7 @@ def good_stream(server):
 
 def test_ten_thousand_bad_messages_leave_a_good_stream_untouched():
     with running_server() as server, ThreadPoolExecutor(2) as pool:
-        (worker,) = psutil.Process(server.process.pid).children()
+        (worker,) = server.workers
         if sys.platform == "linux":
             worker.rlimit(psutil.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
         alone = good_stream(server)

@@ -1,23 +1,28 @@
 """A worker's lanes: long jobs give way, and stop when nobody waits for them."""
 
+import json
 import threading
 import time
+from dataclasses import asdict
+from functools import partial
 from queue import Queue
 
-from harness.servers import PATIENCE, wait_until
-from harness.voices import DOOR, FORCED, hiss, packets, speech
+import numpy as np
+
+from harness.servers import PATIENCE, of_type, wait_until
+from harness.voices import DOOR, FORCED, LIGHT, PHRASES, hiss, packets, pcm, speech
 from lipwise.configs.settings import load_settings
 from lipwise.models.grammar.text_normalisation import spoken_words
+from lipwise.models.scorers.network import Batch
 from lipwise.recognizer import recognizer
 from lipwise.recognizer.engine import default_engine
-from lipwise.service.messages import Start
-from lipwise.service.protocols.stream import StreamAdapter
+from lipwise.recognizer.recognizer import Recognizer
+from lipwise.service.messages import AudioFormat, Start, Stop
+from lipwise.service.protocols.packets import Unpacker
 from lipwise.service.workers import lanes as module
-from lipwise.service.workers.conversation import Conversation
 from lipwise.service.workers.lanes import Abandoned, Job, Lane, Lanes
-from lipwise.service.workers.profiles import ProfileStore
-from lipwise.service.workers.session import Session
 from lipwise.service.workers.warmup import warm_up
+from lipwise.service.workers.worker import Host
 
 
 def endless(lane, progress, stop):
@@ -87,12 +92,10 @@ def test_only_its_own_stream_waits_for_the_end_of_an_utterance(monkeypatch):
         return judge(*arguments)
 
     def handle(client, *items):
-        lanes.run([Job(client, conversations[client].handle(items), replies.put)])
+        host.lanes.run([Job(client, host.handle(client, "stream", items), replies.put)])
 
     monkeypatch.setattr(recognizer, "judge", slow_judge)
-    lanes, replies, limits = Lanes(), Queue(), load_settings().server
-    sessions = [Session(default_engine(), ProfileStore(limits)) for _ in range(2)]
-    conversations = [Conversation(StreamAdapter(limits), session) for session in sessions]
+    host, replies = Host(default_engine(), load_settings().server), Queue()
     for client in 0, 1:
         handle(client, Start(**FORCED))
         replies.get(timeout=PATIENCE)
@@ -103,6 +106,40 @@ def test_only_its_own_stream_waits_for_the_end_of_an_utterance(monkeypatch):
     go_on.set()
     reply = replies.get(timeout=PATIENCE)
     assert (reply.lane, reply.outcomes) == (Lane.SECOND_PASS, ["accepted"])
+
+
+def test_streams_that_share_network_calls_get_the_librarys_events(monkeypatch):
+    def round_of(batches):
+        """Whatever a stream leaves unfinished is asked for in the next."""
+        host.lanes.run(
+            Job(client, host.handle(client, "stream", batch), partial(answered, client))
+            for client, batch in batches.items()
+        )
+        done = [replies.get(timeout=PATIENCE) for _ in batches]
+        if unfinished := {client: [] for client, reply in done if reply.unfinished}:
+            round_of(unfinished)
+
+    def answered(client, reply):
+        received[client] += [json.loads(text) for text, _ in reply.messages]
+        replies.put((client, reply))
+
+    sizes, run = [], Batch._run
+    monkeypatch.setattr(Batch, "_run", staticmethod(lambda own: sizes.append(len(own)) or run(own)))
+    # Rounds that come faster than real time would soon leave its thread.
+    monkeypatch.setattr("lipwise.service.workers.conversation._BURST", PATIENCE)
+    faint = pcm(np.frombuffer(speech(DOOR), "<i2") / 1e6)
+    sounds = [speech(DOOR), hiss(0.2) + speech(LIGHT), faint]
+    sent = [list(packets(sound, chunk=1280 * (1 + n))) for n, sound in enumerate(sounds)]
+    host, replies, received = Host(default_engine(), load_settings().server), Queue(), [[], [], []]
+    round_of({client: [Start(phrases=PHRASES, after="stream")] for client in range(3)})
+    for at in range(0, max(map(len, sent)), 2):
+        round_of({client: own[at : at + 2] for client, own in enumerate(sent)})
+    round_of({client: [Stop()] for client in range(3)})
+    assert 3 in sizes
+    for own, (_ready, *events) in zip(sent, received, strict=True):
+        media = map(Unpacker(AudioFormat(), 1, print), own)
+        assert events == [asdict(event) for event in Recognizer(PHRASES).run(media)]
+        assert len(of_type(events, "final")) == 1
 
 
 def test_warming_up_reaches_the_second_pass(monkeypatch):

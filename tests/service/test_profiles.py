@@ -16,6 +16,7 @@ from lipwise.models.profile import Profile
 from lipwise.recognizer.engine import default_engine
 from lipwise.service import messages
 from lipwise.service.messages import SaveProfile, ServiceError, Start
+from lipwise.service.workers.batching import SharedBatch
 from lipwise.service.workers.lanes import Lane
 from lipwise.service.workers.profiles import ProfileClaim, ProfileStore
 from lipwise.service.workers.session import Session
@@ -41,7 +42,7 @@ def clip(person, number):
 
 class Stream:
     def __init__(self, folder, name=None):
-        self.session, self.clips = Session(default_engine(), store_in(folder)), 0
+        self.session, self.clips = Session(default_engine(), store_in(folder), SharedBatch()), 0
         self.send(Start(grammar="grid", profile=name))
 
     def send(self, *requests):

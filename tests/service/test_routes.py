@@ -72,7 +72,7 @@ def test_an_uploaded_playlist_cannot_read_the_servers_files(server, tmp_path):
 
 def test_an_abandoned_upload_is_stopped(server):
     def worker_cpu():
-        (worker,) = psutil.Process(server.process.pid).children()
+        (worker,) = server.workers
         return sum(worker.cpu_times()[:2])
 
     body = wav(speech(DOOR) * 600)
@@ -90,7 +90,7 @@ def test_an_abandoned_upload_is_stopped(server):
 @pytest.mark.skipif(sys.platform != "linux", reason="process metrics come from /proc")
 def test_the_process_metrics_count_the_workers(server):
     own = psutil.Process(server.process.pid)
-    (worker,) = own.children()
+    (worker,) = server.workers
     cpu = sum(own.cpu_times()[:2]) + sum(worker.cpu_times()[:2])
     memory = own.memory_info().rss + worker.memory_info().rss
     assert server.metric("process_cpu_seconds_total") == pytest.approx(cpu, abs=0.2)
@@ -169,7 +169,7 @@ def test_it_listens_on_loopback_connects_nowhere_and_logs_no_words(server):
         play(socket, speech(DOOR))
         assert texts(until(socket, "final")) == [DOOR]
     process = psutil.Process(server.process.pid)
-    ends = {c.laddr for p in [process, *process.children()] for c in p.net_connections()}
+    ends = {c.laddr for p in [process, *process.children(True)] for c in p.net_connections()}
     assert ends == {("127.0.0.1", server.port)}
     entries = [json.loads(line) for line in server.log.splitlines()]
     assert {entry["level"] for entry in entries} == {"info"}
