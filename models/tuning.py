@@ -82,10 +82,32 @@ class VerdictTuning(Stored):
     likely_a_command: float = 0.3
 
 
+class ExampleTuning(Stored):
+    """For a person's lip examples."""
+
+    # What a unit of the templates' score is worth in nats: for new words, and for those that the
+    # lip network was trained on, which it reads better than a few examples do.
+    match_nats: float = 2.0
+    familiar_match_nats: float = 0.7
+    # In noise, for new words, the templates take this share of the lip network's say, and the
+    # sound gets this much more.
+    network_replaced: float = 0.8
+    sound_added: float = 0.5
+    # In quiet, the lips are not asked about a meaning that has this share.
+    decided: float = 0.95
+    # From this SNR down the lips may vouch that the speech was in the grammar. In quiet they may
+    # not, for the sound tells a near miss better.
+    loud_snr: float = 4.0
+    # The log-odds of that, from the templates' lead over a sentence with a word that they lack.
+    lead_nats: float = 2.5
+    even_lead: float = 0.7
+
+
 class Tuning(Stored):
     snr: SnrCurve = SnrCurve()
     search: SearchTuning = SearchTuning()
     foreground: ForegroundTuning = ForegroundTuning()
     disfluency: DisfluencyTuning = DisfluencyTuning()
     keywords: KeywordTuning = KeywordTuning()
+    examples: ExampleTuning = ExampleTuning()
     verdict: VerdictTuning = VerdictTuning()

@@ -8,46 +8,38 @@ from itertools import islice
 import numpy as np
 
 from lipwise.models.adaptation.examples import REST, Examples, Templates
+from lipwise.models.decoding.graph import build_graph
 from lipwise.models.decoding.n_best import n_best
-from lipwise.models.decoding.search import Hypothesis
+from lipwise.models.decoding.search import NO_BEAM, Hypothesis
 from lipwise.models.decoding.word_confidence import TEENS_AND_TENS
 from lipwise.models.fusion.rules import sigmoid
+from lipwise.models.grammar.automaton import WordNetwork
 from lipwise.models.grammar.expressions import OTHER_SPEECH
 from lipwise.models.scorers.lip_templates import TemplateMatcher
 from lipwise.models.stored import Floats
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.learning.adaptation_data import QUIET_SNR, whole_ticks
-from lipwise.recognizer.learning.lip_adaptation import LipNetwork
+from lipwise.recognizer.learning.lip_adaptation import LipNetwork, trained_words
 from lipwise.recognizer.stages.first_pass import with_filler
 from lipwise.recognizer.stages.ranking import NBest, ranked
 from lipwise.recognizer.stages.utterance import Utterance
 
 MOST_HYPOTHESES, _AROUND_SPEECH_FRAMES = 32, 30
-# What a unit of the templates' score is worth in nats, and how far behind it rules a sentence out.
-_MATCH_NATS, _HOPELESS = 2.5, 40.0
-# The lips are in the first pass too, so this much of its score is taken back, by their weight.
-_COUNTED_TWICE = 0.6
-# In quiet, the lips are not asked about a meaning that has this share.
-_DECIDED = 0.95
-# From this SNR down the lips may vouch that the speech was in the grammar. In quiet they may not,
-# for the sound tells a near miss better.
-_LOUD_SNR = 4.0
-# The log-odds of that, from the templates' lead over a sentence with a word that they do not know.
-_LEAD_NATS, _EVEN_LEAD = 2.5, 0.7
+# So many nats behind, by the templates, rule a sentence out.
+_HOPELESS = 40.0
 # Only the second pass tells "fifteen" from "fifty", so one that the lips bring in stays in doubt.
 _UNCHECKED_TEEN_OR_TEN = 0.4
 
 
 def with_matches(
-    hypotheses: list[Hypothesis], log_odds: Floats, matcher: TemplateMatcher, lips_share: float
+    hypotheses: list[Hypothesis], log_odds: Floats, matcher: TemplateMatcher, match_nats: float
 ) -> Floats:
-    """`log_odds`, of which `lips_share` came from the lips already, with the templates' evidence.
+    """`log_odds` with the templates' evidence.
 
     That moves probability only between sentences that have the same words with no example, so
     such a word neither gains nor loses.
     """
-    matches = np.array([matcher(hypothesis.words) for hypothesis in hypotheses], np.float32)
-    change = _MATCH_NATS * matches - _COUNTED_TWICE * lips_share * log_odds
+    change = match_nats * np.array([matcher(one.words) for one in hypotheses], np.float32)
     groups, nats, total = defaultdict(list), np.zeros_like(log_odds), np.logaddexp.reduce
     for index, hypothesis in enumerate(hypotheses):
         # A word could hide in an unknown neighbour's ticks, so the places must be the same too.
@@ -80,6 +72,43 @@ def _widened(utterance: Utterance, found: NBest, engine: Engine) -> tuple[list[H
     return found.hypotheses, found.log_odds
 
 
+def _prefix_tree(sentences: list[list[str]]) -> WordNetwork:
+    tree = WordNetwork([{}], [False])
+    for sentence in sentences:
+        junction = 0
+        for word in sentence:
+            junction = tree.exits[junction].setdefault(word, len(tree.exits))
+            if junction == len(tree.exits):
+                tree.exits.append({})
+                tree.final.append(False)
+        tree.final[junction] = True
+    return tree
+
+
+def _reweighed(
+    hypotheses: list[Hypothesis], utterance: Utterance, found: NBest, engine: Engine, share: float
+) -> Floats:
+    """How the log-odds change when the templates stand in for the lip network, by that `share`.
+
+    It is fitted to the same examples, so it would count them twice, and against words with none.
+    """
+    grammar, bundle, camera = utterance.grammar, engine.bundle, engine.camera
+    assert camera is not None
+    tuning = bundle.tuning.examples
+    seen = utterance.weights[:, camera, None] * utterance.rows[camera]["scores"]
+    change = tuning.sound_added * (found.fused - seen) - tuning.network_replaced * seen
+    frames = with_filler(found.fused + share * change, grammar, bundle)
+    tree = _prefix_tree([one.words for one in hypotheses])
+    graph = build_graph(tree, grammar.hmm_of, bundle.word_penalty, grammar.opening_class)
+    scores = {tuple(one.words): one.score for one in n_best(graph, frames, NO_BEAM)}
+    least = min(scores.values(), default=0.0)
+    gains = [scores.get(tuple(one.words), least) - one.score for one in hypotheses]
+    scale = bundle.tuning.verdict.acoustic_scale
+    if found.reheard and bundle.second_pass:
+        scale = float(bundle.second_pass.weights[0])
+    return scale * np.array(gains, np.float32)
+
+
 class ExampleScorer:
     def __init__(self, network: LipNetwork) -> None:
         self._network, self._templates = network, Templates()
@@ -88,17 +117,19 @@ class ExampleScorer:
         self, examples: Examples, utterance: Utterance, found: NBest, engine: Engine
     ) -> NBest:
         video, spans, first = utterance.video, found.alignment.spans, found.candidates[0]
-        snr = _LOUD_SNR if utterance.snr is None else utterance.snr
-        loudness = float(np.interp(snr, (_LOUD_SNR, QUIET_SNR), (1, 0)))
+        tuning = engine.bundle.tuning.examples
+        snr = tuning.loud_snr if utterance.snr is None else utterance.snr
+        loudness = float(np.interp(snr, (tuning.loud_snr, QUIET_SNR), (1, 0)))
         known = {example.word for example in examples}
-        if REST not in known or video is None or (first.share > _DECIDED and not loudness):
+        if REST not in known or video is None or (first.share > tuning.decided and not loudness):
             return found
         if OTHER_SPEECH in first.words or video.usable[found.alignment.classes > 0].mean() < 0.8:
             return found
         hypotheses, log_odds = found.hypotheses, found.log_odds
         if loudness:
             hypotheses, log_odds = _widened(utterance, found, engine)
-        if all(known.isdisjoint(hypothesis.words) for hypothesis in hypotheses):
+        words = {word for hypothesis in hypotheses for word in hypothesis.words}
+        if not (taught := words & known):
             return found
         frames, features = whole_ticks(
             video, spans[0][0] - _AROUND_SPEECH_FRAMES, spans[-1][1] + _AROUND_SPEECH_FRAMES
@@ -108,17 +139,20 @@ class ExampleScorer:
         matcher = TemplateMatcher(
             self._templates, self._network.embed(features), video.usable[frames[:, 0]], sentences
         )
-        weight = float(utterance.weights[found.alignment.classes > 0, engine.camera].mean())
-        log_odds = with_matches(hypotheses, log_odds, matcher, loudness * weight)
+        new = taught - trained_words(engine)
+        if share := loudness * len(new) / len(words):
+            log_odds = log_odds + _reweighed(hypotheses, utterance, found, engine, share)
+        worth = (tuning.familiar_match_nats, tuning.match_nats)
+        nats = float(np.interp(len(new) / len(taught), (0, 1), worth))
+        log_odds = with_matches(hypotheses, log_odds, matcher, nats)
         if (rescored := ranked(utterance, engine, found.fused, hypotheses, log_odds)) is None:
             return found
         best, calibration = rescored.candidates[0], found.calibration
         right, match = calibration(found.features).tolist() if calibration else [first.share] * 2
         in_grammar = min(right / first.share, 1.0)
         if known.issuperset(best.words):
-            seen = sigmoid(
-                np.array([_LEAD_NATS * (matcher.lead(best.words) - _EVEN_LEAD)], np.float32)
-            ).item()
+            lead = matcher.lead(best.words) - tuning.even_lead
+            seen = sigmoid(np.array([tuning.lead_nats * lead], np.float32)).item()
             in_grammar += loudness * max(seen - in_grammar, 0)
             match += loudness * max(seen - match, 0)
         chances = np.array([in_grammar * best.share, match], np.float32)

@@ -27,7 +27,7 @@ from lipwise.recognizer.learning.adaptation_data import (
 from lipwise.recognizer.learning.audience import Audience
 from lipwise.recognizer.learning.benefit import Benefit, cross_validate
 from lipwise.recognizer.learning.coverage import Coverage, Vocabulary
-from lipwise.recognizer.learning.lip_adaptation import LipNetwork
+from lipwise.recognizer.learning.lip_adaptation import LipNetwork, trained_words
 from lipwise.recognizer.stages.fusion import Step
 from lipwise.recognizer.stages.ranking import NBest
 from lipwise.recognizer.stages.utterance import Utterance
@@ -51,7 +51,7 @@ class Learner:
         self._engine, self._voice_priors = engine, engine.log_priors[engine.microphone]
         scorer = None if engine.camera is None else engine.bundle.streams[engine.camera].scorer
         self._scorer = scorer if isinstance(scorer, NetworkScorer) and scorer.layers else None
-        self._familiar = set(getattr(engine.bundle.rules[engine.bundle.rule], "vocabulary", ()))
+        self._familiar = trained_words(engine)
         self._vocabulary: Vocabulary | None = None
         self.set_profile(profile)
 

@@ -10,11 +10,17 @@ from lipwise.models.scorers.lip_layers import LipLayers, log_posteriors
 from lipwise.models.scorers.network import NetworkScorer
 from lipwise.models.scorers.rows import Rows
 from lipwise.models.stored import Floats
+from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.learning.adaptation_data import AdaptationData, rarity, whole_ticks
 
 _EPOCHS, _MOST_STEPS = 12, 300
 # A stream refits on the last two minutes of speech.
 _REHEARSED_TICKS = 3000
+
+
+def trained_words(engine: Engine) -> set[str]:
+    """Those that the lip network was trained on."""
+    return set(getattr(engine.bundle.rules[engine.bundle.rule], "vocabulary", ()))
 
 
 class LipNetwork:

@@ -1,5 +1,6 @@
 """What the second pass found must outlast rescoring by a person's lip examples."""
 
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 
@@ -8,7 +9,9 @@ import pytest
 
 from harness.recordings import TICK_SAMPLES, Take, media
 from harness.voices import speech
+from lipwise.models.decoding.alignment import align
 from lipwise.recognizer.engine import default_engine
+from lipwise.recognizer.learning import example_scoring
 from lipwise.recognizer.learning.adaptation_data import lip_data
 from lipwise.recognizer.learning.example_scoring import ExampleScorer, carried_ceilings
 from lipwise.recognizer.learning.lip_adaptation import LipNetwork
@@ -56,3 +59,25 @@ def test_fifty_is_not_accepted_where_the_second_pass_heard_fifteen(ceiling, acce
 def test_a_ceiling_follows_its_word_and_the_lips_alone_settle_no_teen_or_ten(seen, expected):
     heard, ceilings = ["wait", "fifty", "minutes"], np.float32([1, 0.1, 1, 1])
     assert carried_ceilings(heard, ceilings, seen.split()) == pytest.approx(expected)
+
+
+def test_templates_stand_in_for_the_network_only_on_words_that_it_was_not_trained_on(monkeypatch):
+    """The network is made to favour "ten", which has no example, and the sound says "fifty"."""
+    engine, (utterance, found) = default_engine(), said_on_camera()
+    network = LipNetwork(engine.bundle.streams[engine.camera].scorer, {})
+    [phrase] = lip_data(utterance.video, found.candidates[0].words, found.alignment)
+    misled = deepcopy(replace(utterance, grammar=None))
+    misled.grammar, misled.steps[-1].snr[:] = utterance.grammar, 0
+    misled.weights = np.full_like(utterance.weights, 0.5)
+    ten = align(["wait", "ten", "minutes"], found.fused, utterance.grammar.hmm_of).classes
+    misled.video["visible"][:] = 1
+    misled.video["scores"][:] = 20 * np.eye(79)[ten]
+    misled.fused = (utterance.audio["scores"] + misled.video["scores"]) / 2
+    first = replace(found, fused=misled.fused, reheard=False, word_ceilings=None)
+
+    def best(trained):
+        monkeypatch.setattr(example_scoring, "trained_words", lambda _: set(trained))
+        examples = tuple(network.examples(phrase))
+        return ExampleScorer(network)(examples, misled, first, engine).candidates[0].words[1]
+
+    assert [best(trained) for trained in ([], phrase.words)] == ["fifty", "ten"]
