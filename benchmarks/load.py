@@ -9,6 +9,7 @@ import json
 import time
 
 import numpy as np
+import psutil
 
 from benchmarks.senders import Script, Sender, Timing, play
 from benchmarks.traffic import (
@@ -21,6 +22,7 @@ from benchmarks.traffic import (
 )
 from harness.servers import Server, running_server, wait_until
 from lipwise.configs.settings import load_settings
+from lipwise.service.workers.pool import REST_AFTER
 
 # Each begins at a random time within the gap between their commands, so commands come at random.
 _SCRIPTS = 10
@@ -36,10 +38,13 @@ def measure(server: Server, scripts: list[Script], streams: int) -> dict[str, ob
     idle = megabytes(server)
     delays = np.random.default_rng(0).uniform(0, COMMAND_EVERY / len(scripts), streams)
     senders = [Sender(server, scripts[n % len(scripts)], delays[n]) for n in range(streams)]
-    before, sizes = cpu_seconds(server), []
+    before, sizes, began = cpu_seconds(server), [], time.monotonic()
+    psutil.cpu_percent()
     play(senders, lambda: sizes.append(megabytes(server)))
-    spent = cpu_seconds(server) - before
+    spent, busy = cpu_seconds(server) - before, psutil.cpu_percent() / 100 * psutil.cpu_count()
+    others = busy - spent.sum() / (time.monotonic() - began)
     wait_until(lambda: server.metric("lipwise_streams") == 0)
+    time.sleep(REST_AFTER + 1)
     seconds = sum(sender.script.seconds for sender in senders)
     sockets, workers, generator = spent / seconds
     library = sum(sender.script.library_cpu for sender in senders) / seconds
@@ -48,6 +53,7 @@ def measure(server: Server, scripts: list[Script], streams: int) -> dict[str, ob
         "cost": {name: round(cost, 4) for name, cost in costs.items()},
         "server_over_library": round((sockets + workers) / library, 2),
         "cores_used": round(streams * (sockets + workers + generator), 2),
+        "cores_used_by_other_programs": round(max(others, 0), 2),
         "idle_pss_megabytes": {
             "before": round(idle),
             "after": round(megabytes(server)),

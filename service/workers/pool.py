@@ -30,6 +30,8 @@ _FIRST_WORKERS = 2
 _KILL = 9
 # Another worker is started when each has this many streams, so a small load takes little memory.
 _STREAMS_BEFORE_GROWING = 4
+# A worker that has had no client for this long gives back the memory that they used.
+REST_AFTER: Seconds = 1.0
 # A round is gathered for longer, the more streams there are to join it.
 _GATHERING_PER_STREAM: Seconds = 0.0005
 _LONGEST_GATHERING: Seconds = 0.025
@@ -58,6 +60,7 @@ class Worker:
         self._awaited: dict[int, Callable[[Any], None]] = {}
         self._round: list[tuple[int, Call]] = []
         self._gathering: asyncio.TimerHandle | None = None
+        self._resting: asyncio.TimerHandle | None = None
         self._numbers = itertools.count(1)
         self.loaded: asyncio.Future[ServiceError | None] = self._loop.create_future()
         self._awaited[0] = self._on_loaded
@@ -75,6 +78,17 @@ class Worker:
         if isinstance(result := await answer, ServiceError):
             raise result
         return result
+
+    def release(self, client: int) -> None:
+        self.abandon(client)
+        self.jobs -= 1
+        if self._resting:
+            self._resting.cancel()
+        self._resting = self._loop.call_later(REST_AFTER, self._rest_if_idle)
+
+    def _rest_if_idle(self) -> None:
+        if not self.jobs:
+            self.send(("rest", 0, ()), lambda _: None)
 
     def abandon(self, client: int) -> None:
         self.send(("abandon", client, ()), lambda _: None)
@@ -185,8 +199,7 @@ class Pool:
         try:
             yield worker, client
         finally:
-            worker.abandon(client)
-            worker.jobs -= 1
+            worker.release(client)
 
     def _add(self) -> Worker:
         worker = Worker(self._settings, self._launcher)

@@ -5,6 +5,7 @@ come in lists of (number, `Call`), and are answered in lists of (number, result 
 The worker ends when its input does. `launching.py` says how it begins.
 """
 
+import ctypes
 import faulthandler
 import gc
 import io
@@ -107,6 +108,11 @@ class Host:
             findings = check(Grammars(self._engine, settings, options).current.compiled, settings)
         # Unpickling the findings' own classes would load the models into the server's process.
         return asdict(findings)
+
+    def rest(self, client: int) -> None:
+        """Give freed memory back to the system, which glibc does only from the top of its heap."""
+        if sys.platform == "linux":
+            ctypes.CDLL(None).malloc_trim(0)
 
     def abandon(self, client: int) -> None:
         """Nobody waits for this client's job any more, and its upload is not needed."""
