@@ -2,7 +2,7 @@
 
 import time
 
-from benchmarks.speed import as_jpeg
+from benchmarks.camera import as_jpeg
 from harness.corpus import entries
 from harness.recordings import Take, media
 from lipwise.recognizer.engine import default_engine
