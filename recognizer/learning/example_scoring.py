@@ -129,7 +129,10 @@ class ExampleScorer:
         if loudness:
             hypotheses, log_odds = _widened(utterance, found, engine)
         words = {word for hypothesis in hypotheses for word in hypothesis.words}
-        if not (taught := words & known):
+        taught = words & known
+        new = taught - trained_words(engine)
+        # In quiet, the network's reading of its own words is enough.
+        if not (taught if loudness else new):
             return found
         frames, features = whole_ticks(
             video, spans[0][0] - _AROUND_SPEECH_FRAMES, spans[-1][1] + _AROUND_SPEECH_FRAMES
@@ -139,7 +142,6 @@ class ExampleScorer:
         matcher = TemplateMatcher(
             self._templates, self._network.embed(features), video.usable[frames[:, 0]], sentences
         )
-        new = taught - trained_words(engine)
         if share := loudness * len(new) / len(words):
             log_odds = log_odds + _reweighed(hypotheses, utterance, found, engine, share)
         worth = (tuning.familiar_match_nats, tuning.match_nats)

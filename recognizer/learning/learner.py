@@ -53,6 +53,7 @@ class Learner:
         self._scorer = scorer if isinstance(scorer, NetworkScorer) and scorer.layers else None
         self._familiar = trained_words(engine)
         self._vocabulary: Vocabulary | None = None
+        self._last_end = 0.0
         self.set_profile(profile)
 
     def set_profile(self, profile: Profile | None) -> None:
@@ -95,6 +96,8 @@ class Learner:
             return
         signature = _signature(utterance)
         self._audience.identify(signature)
+        self._audience.in_view.lips.allow(max(utterance.end - self._last_end, 0))
+        self._last_end = utterance.end
         if not learn or signature is None or final.rejected or final.match < _SURE:
             return
         words = [*utterance.grammar.wake, *(word.word for word in final.words)]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from lipwise.frontends.media import Seconds
 from lipwise.models.adaptation.examples import MARGIN, REST, Example
 from lipwise.models.adaptation.refitting import Refitter
 from lipwise.models.scorers.lip_layers import LipLayers, log_posteriors
@@ -16,6 +17,8 @@ from lipwise.recognizer.learning.adaptation_data import AdaptationData, rarity, 
 _EPOCHS, _MOST_STEPS = 12, 300
 # A stream refits on the last two minutes of speech.
 _REHEARSED_TICKS = 3000
+# What bounds its cost: the ticks that it may refit on in a second of its time, and may save up.
+_TICKS_PER_SECOND, _MOST_SAVED_TICKS = 45, 3000
 
 
 def trained_words(engine: Engine) -> set[str]:
@@ -85,7 +88,7 @@ def latest(phrases: Sequence[AdaptationData], most_ticks: int) -> list[Adaptatio
 
 
 class OnlineLips:
-    """Scores a stream's lips, and refits one step for each block, so that no event waits long."""
+    """Scores a stream's lips, and refits at most a step for each block, so no event waits long."""
 
     def __init__(self, network: LipNetwork) -> None:
         self.layers = network.layers() if network.is_adapted else None
@@ -94,7 +97,12 @@ class OnlineLips:
         self._memory = self.layers.memory() if self.layers else []
         self._refitter: Refitter | None = None
         self._rng = np.random.default_rng(0)
-        self._owed = 0.0
+        self._owed = self._allowed_ticks = 0.0
+
+    def allow(self, seconds: Seconds) -> None:
+        """So much of the stream's time has passed."""
+        ticks = self._allowed_ticks + seconds * _TICKS_PER_SECOND
+        self._allowed_ticks = min(ticks, _MOST_SAVED_TICKS)
 
     def add(self, phrase: AdaptationData, steps: float) -> None:
         self._phrases = latest([*self._phrases, phrase], _REHEARSED_TICKS)
@@ -102,7 +110,7 @@ class OnlineLips:
 
     def rescore(self, video: Rows) -> None:
         # One phrase alone would only mislead.
-        if self._owed >= 1 and len(self._phrases) > 1:
+        if self._owed >= 1 and self._allowed_ticks > 0 and len(self._phrases) > 1:
             self._refit()
         if self.layers is not None:
             ticks, features = whole_ticks(video)
@@ -118,4 +126,5 @@ class OnlineLips:
         self._owed -= 1
         newest = int(self._owed) % 3 == 0
         phrase = self._phrases[-1 if newest else self._rng.integers(len(self._phrases))]
+        self._allowed_ticks -= len(phrase.features)
         _step(self._refitter, phrase, rarity(self._phrases, self._network.scorer.log_priors))

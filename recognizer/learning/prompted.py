@@ -48,6 +48,8 @@ class Enrolment:
         if lips:
             self.speaker.learn(lips, signature)
             self.speaker.settle()
+            # The user is waiting for it to help.
+            self.speaker.lips.allow(np.inf)
         new = (example for example in self.speaker.known.examples if example not in earlier)
         self._alone = replace(
             alone,

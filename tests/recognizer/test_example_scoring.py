@@ -71,7 +71,7 @@ def test_templates_stand_in_for_the_network_only_on_words_that_it_was_not_traine
     misled.weights = np.full_like(utterance.weights, 0.5)
     ten = align(["wait", "ten", "minutes"], found.fused, utterance.grammar.hmm_of).classes
     misled.video["visible"][:] = 1
-    misled.video["scores"][:] = 20 * np.eye(79)[ten]
+    misled.video["scores"][:] = 10 * np.eye(79)[ten]
     misled.fused = (utterance.audio["scores"] + misled.video["scores"]) / 2
     first = replace(found, fused=misled.fused, reheard=False, word_ceilings=None)
 
