@@ -3,11 +3,14 @@
 import re
 import subprocess
 import sys
+from typing import get_args
 
 import pytest
 
 from harness.corpus import ROOT
 from harness.servers import server
+from lipwise.recognizer.events import Hint, Reason
+from lipwise.recognizer.learning.adaptation_data import Refusal
 
 __all__ = ["server"]
 
@@ -33,3 +36,8 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_every_reason_and_hint_has_a_remedy():
+    rows = re.findall(r"(?m)^\| `(\w+)`", (ROOT / "docs/troubleshooting.md").read_text())
+    assert set(rows) == {value for kind in (Reason, Hint, Refusal) for value in get_args(kind)}
