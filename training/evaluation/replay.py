@@ -75,8 +75,7 @@ def score_file(engine: Engine, path: Path, cache: Path | None = None) -> Scored:
                 yield item
             else:
                 sound.append(resample(replace(item, samples=microphone(item.samples))))
-                # Steady loud sound keeps the lips watched throughout, as noise would.
-                yield AudioChunk(np.full_like(item.samples, 0.1), item.sample_rate, item.time)
+                yield replace(item, samples=np.zeros_like(item.samples))
 
     rows: list[Floats] = []
     if needs_video:
