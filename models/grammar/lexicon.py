@@ -13,13 +13,18 @@ from lipwise.models.grammar.phones import VOWELS
 Pronunciation = tuple[str, ...]
 
 DICTIONARY = Path(__file__).parents[1] / "data" / "cmudict.txt.gz"
-# What CMUdict lacks: the British name of a letter, and small words as they sound unstressed.
+# What CMUdict lacks: the British name of a letter, small words as they sound unstressed, and tens
+# with the soft T that tells them from teens in America.
 _ADDITIONS = {
     "z": "Z EH D",
     "as": "AH Z",
     "at": "AH T",
     "have": "HH AH V",
     "you": "Y AH",
+    "forty": "F AO R D IY",
+    "seventy": "S EH V AH N D IY",
+    "eighty": "EY D IY",
+    "ninety": "N AY N D IY",
 }
 _VOWEL_LETTERS = frozenset("aeiouy")
 _REMEMBERED = 2**15
