@@ -40,4 +40,5 @@ def test_links_lead_to_files_and_headings(page):
 
 def test_every_reason_and_hint_has_a_remedy():
     rows = re.findall(r"(?m)^\| `(\w+)`", (ROOT / "docs/troubleshooting.md").read_text())
-    assert set(rows) == {value for kind in (Reason, Hint, Refusal) for value in get_args(kind)}
+    values = {value for kind in (Reason, Hint, Refusal) for value in get_args(kind)}
+    assert set(rows) - {"reason", "hint"} == values
