@@ -7,6 +7,7 @@ from harness.corpus import CORPUS, entries, needs_corpus
 from lipwise.configs.systems import load_system
 from lipwise.frontends.media import BLOCK_SAMPLES, SAMPLE_RATE
 from lipwise.training.papers import common, makkook, teissier
+from lipwise.training.papers.isolated_words import DIGITS
 from lipwise.training.papers.vowels import Vowels, cut_vowels
 
 
@@ -48,7 +49,7 @@ def test_vowels_are_cut_from_the_loud_parts_of_sentences():
 @needs_corpus
 def test_makkooks_experiment_on_a_small_corpus(tmp_path):
     clips, rows = entries("grid", "train"), ["path,speaker,split,text,word_times"]
-    for digit in makkook.DIGITS:
+    for digit in DIGITS:
         saying = [clip for clip in clips if digit in clip.text.split()]
         for clip, split in zip(saying, ["train"] * 3 + ["valid", "test"], strict=False):
             rows.append(f"{clip.path},s01,{split},{clip.text},{clip.extra['word_times']}")

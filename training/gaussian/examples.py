@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 from tqdm import tqdm
 
+from lipwise.configs.settings import Framing
 from lipwise.configs.systems import System
 from lipwise.configs.text import ConfigError
 from lipwise.frontends.catalogue import AUDIO_FRONT_ENDS, VIDEO_FRONT_ENDS
@@ -108,9 +109,12 @@ class _Unscored:
 
 
 class ExampleReader:
-    def __init__(self, system: System, cache: Path | None = None) -> None:
-        self._cache = cache
-        self._key = ([plan.front_end for plan in system.streams.values()], system.mesh_interval)
+    def __init__(
+        self, system: System, cache: Path | None = None, framing: Framing = "face"
+    ) -> None:
+        self._cache, self._framing = cache, framing
+        front_ends = [plan.front_end for plan in system.streams.values()]
+        self._key = (front_ends, system.mesh_interval, framing)
         streams = [
             Stream.model_construct(
                 name=medium,
@@ -137,7 +141,7 @@ class ExampleReader:
         tracks = source.tracks()
         if "audio" not in tracks:
             raise MediaError(f"{path}: has no sound to train on; take it out of the manifest")
-        scoring = Scoring(self._engine, sorted(tracks))
+        scoring = Scoring(self._engine, sorted(tracks), framing=self._framing)
         parts = zip(*[*map(scoring.push, source), scoring.finish()], strict=True)
         rows = list(map(Rows, map(np.concatenate, parts), self._engine.layouts))
         return [np.column_stack([r.present for r in rows]), *(r["features"] for r in rows)]

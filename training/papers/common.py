@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy import stats
 
 from lipwise.configs.text import ConfigError
 from lipwise.frontends.media import Decibels
@@ -48,6 +49,17 @@ def weigh(engine: Engine, rows: Sequence[Rows], rule: str) -> Step:
         for name, own in zip(names, rows, strict=True)
     ]
     return Fusion(engine, None)(StreamRows(alone, engine.roles), 0.0)
+
+
+def without_silence(classes: Floats) -> Floats:
+    """For a word that fills its cut."""
+    return np.column_stack([np.full(len(classes), -1e5, np.float32), classes[:, 1:]])
+
+
+def paired_lead(right: np.ndarray, other: np.ndarray) -> str:
+    """In points, with its 95% margin over tokens. Both are (repetition, token)."""
+    leads = 100 * (right - other).mean(axis=0)
+    return f"{leads.mean():+.1f} ± {stats.t.ppf(0.975, len(leads) - 1) * stats.sem(leads):.1f}"
 
 
 def accuracy(right: np.ndarray) -> Rate:
