@@ -6,8 +6,11 @@ import pytest
 from harness.corpus import CORPUS, entries, needs_corpus
 from lipwise.configs.systems import load_system
 from lipwise.frontends.media import BLOCK_SAMPLES, SAMPLE_RATE
+from lipwise.models.grammar.phones import STATE_COUNT
+from lipwise.recognizer.engine import default_engine
 from lipwise.training.papers import common, makkook, teissier
 from lipwise.training.papers.isolated_words import DIGITS
+from lipwise.training.papers.reliability_study import Trial, study
 from lipwise.training.papers.vowels import Vowels, cut_vowels
 
 
@@ -67,4 +70,23 @@ def test_makkooks_experiment_on_a_small_corpus(tmp_path):
     )
     assert clean[0] >= 80 > 50 >= noisy[0]
     assert clean[1] == noisy[1] > 30
+    assert "| L of words, calibrated |" in report
     assert len(list(tmp_path.glob("makkook-?.png"))) == 2
+
+
+def test_the_study_credits_a_measure_that_tells_when_the_sound_is_to_be_trusted():
+    """In noise the sound is as sure as ever, of a word at random."""
+    engine, words, rng = default_engine(), ["go", "up"], np.random.default_rng(0)
+
+    def scores(word, noise):
+        said = np.repeat(engine.compile(words).hmm_of(word).classes, 2)
+        return rng.normal(3 * np.eye(STATE_COUNT)[said], noise).astype(np.float32)
+
+    trials = []
+    for token, word in enumerate(words * 20):
+        lips = scores(word, 4)
+        for snr, heard in ((np.inf, word), (-12, rng.choice(words))):
+            trials.append(Trial(token, word, snr, [scores(heard, 0.5), lips]))
+    rules, _ = study(engine, words, [(trials[:40], trials[40:])])
+    noisy, clean = re.search(r"The true SNR, raw .* ([\d.]+) to ([\d.]+)", rules).groups()
+    assert float(noisy) < 0.4 < 0.6 < float(clean)
