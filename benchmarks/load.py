@@ -35,7 +35,7 @@ def cpu_seconds(server: Server) -> np.ndarray:
 
 
 def measure(server: Server, scripts: list[Script], streams: int) -> dict[str, object]:
-    idle = megabytes(server)
+    idle, fresh = megabytes(server), megabytes(server, "Pss")
     delays = np.random.default_rng(0).uniform(0, COMMAND_EVERY / len(scripts), streams)
     senders = [Sender(server, scripts[n % len(scripts)], delays[n]) for n in range(streams)]
     before, sizes, began = cpu_seconds(server), [], time.monotonic()
@@ -55,8 +55,8 @@ def measure(server: Server, scripts: list[Script], streams: int) -> dict[str, ob
         "cores_used": round(streams * (sockets + workers + generator), 2),
         "cores_used_by_other_programs": round(max(others, 0), 2),
         "idle_pss_megabytes": {
-            "before": round(idle),
-            "after": round(megabytes(server)),
+            "before": round(fresh),
+            "after": round(megabytes(server, "Pss")),
         },
         "megabytes_per_stream": round((sizes[0] - idle) / streams, 1),
         "dropped_frames": server.metric("lipwise_dropped_frames_total"),

@@ -1,7 +1,7 @@
 """What one client costs the others: python -m benchmarks.neighbours [LOAD ...]
 
 One worker holds a real-time stream with video while each load runs on it, over and over. Lag is
-measured as in `benchmarks.load`. Memory is the growth of the server's PSS at its peak.
+measured as in `benchmarks.load`. Memory is the growth of the server's own pages at its peak.
 """
 
 import argparse

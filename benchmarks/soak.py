@@ -1,8 +1,8 @@
 """Check that memory stays flat and that word times do not drift: python -m benchmarks.soak
 
-Media goes faster than real time. Growth is the server's memory in the last quarter of a run over
-that in the second, the first being the warm-up. Exits with 1 if a run grows by more than 5%, or
-if its word times move by more than one 80 ms block.
+Media goes faster than real time, and streams learn from what they hear. Growth is the server's
+memory in the last quarter of a run over that in the second, the first being the warm-up. Exits with
+1 if a run grows by more than 5%, or if its word times move by more than one 80 ms block.
 """
 
 import argparse
@@ -20,12 +20,14 @@ from tqdm import tqdm
 
 from benchmarks.traffic import Clip, grid_clips, megabytes, ticks
 from harness.recordings import TICK, TICK_SAMPLES
-from harness.servers import Server, running_server, send, wait_until
+from harness.servers import Server, of_type, running_server, send, wait_until
 from lipwise.service.wire import HEADER, PCM
 
 MOST_GROWTH, MOST_DRIFT = 0.05, 0.08
 # Sound alone goes in longer messages, or their count would set the pace.
 JOINED_TICKS = 10
+READINGS = 200
+LEARNING = {"grammar": "grid", "learn": True}
 
 
 def quarters(values: list[float]) -> tuple[float, float]:
@@ -57,29 +59,33 @@ def long_stream(server: Server, clips: list[Clip], hours: float) -> dict[str, fl
     played = list(islice(cycle(clips), max(round(hours * 3600 / np.mean(lengths)), 4)))
     starts = np.array([0, *accumulate(len(clip.sound) for clip in played)])[:-1] * TICK
     speech_ends, sizes = starts + [clip.speech_ends[0] for clip in played], []
-    with server.stream(grammar="grid") as socket, ThreadPoolExecutor(1) as reader:
-        ends = reader.submit(
-            lambda: [
-                event["words"][-1]["end"] for event in map(json.loads, socket) if event.get("words")
-            ]
+    with server.stream(**LEARNING) as socket, ThreadPoolExecutor(1) as reader:
+        kept = reader.submit(
+            lambda: [json.loads(text) for text in socket if '"type":"weights"' not in text]
         )
-        for clip, start in zip(tqdm(played, disable=None, leave=False), starts, strict=True):
-            for message in messages(clip, start):
+        for number, clip in enumerate(tqdm(played, disable=None, leave=False)):
+            for message in messages(clip, starts[number]):
                 socket.send(message)
-            sizes.append(megabytes(server))
+            if number % (len(played) // READINGS + 1) == 0:
+                sizes.append(megabytes(server))
+        send(socket, "coverage")
         send(socket, "stop")
-        offsets = [end - speech_ends[abs(speech_ends - end).argmin()] for end in ends.result()]
+        events = kept.result()
+    ends = [event["words"][-1]["end"] for event in events if event.get("words")]
+    offsets = [end - speech_ends[abs(speech_ends - end).argmin()] for end in ends]
+    (coverage,) = of_type(events, "coverage")
     report = growth(sizes) | {"clips": len(played), "sentences": len(offsets)}
+    report["lip_examples"] = sum(coverage["examples"].values())
     if len(offsets) >= 4:
         early, late = quarters(offsets)
         report["drift_seconds"] = round(late - early, 3)
     return report
 
 
-def abrupt_ends(server: Server, clip: Clip, count: int) -> dict[str, float]:
+def abrupt_ends(server: Server, clip: Clip, count: float) -> dict[str, float]:
     rng, sizes, whole = random.Random(0), [], messages(clip, 0)
-    for _ in tqdm(range(max(count, 4)), disable=None, leave=False):
-        with server.stream(grammar="grid") as socket:
+    for _ in tqdm(range(max(round(count), 4)), disable=None, leave=False):
+        with server.stream(**LEARNING) as socket:
             for message in whole[: rng.randrange(len(whole))]:
                 socket.send(message)
             # No close frame: with no lingering, the connection ends in a reset.
@@ -92,27 +98,24 @@ def abrupt_ends(server: Server, clip: Clip, count: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--audio-hours", type=float, default=8, help="with speech, then without")
-    parser.add_argument("--video-hours", type=float, default=1, help="with speech, then without")
-    parser.add_argument("--connections", type=int, default=2000)
-    options = parser.parse_args()
-    filmed = grid_clips(5, video=True)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies each run's length")
+    scale = parser.parse_args().scale
+    filmed = grid_clips(30, video=True)
     heard = [replace(clip, pictures=[]) for clip in filmed]
     runs = {
-        "audio, speech": (long_stream, heard, options.audio_hours),
-        "audio, no speech": (long_stream, list(map(silenced, heard)), options.audio_hours),
-        "video, speech": (long_stream, filmed, options.video_hours),
-        "video, no speech": (long_stream, list(map(silenced, filmed)), options.video_hours),
-        "abrupt ends": (abrupt_ends, filmed[0], options.connections),
+        "hours of sound, commands": (long_stream, heard, 0.75),
+        "hours of sound, no speech": (long_stream, list(map(silenced, heard)), 4),
+        "hours of video, commands": (long_stream, filmed, 0.5),
+        "hours of video, no speech": (long_stream, list(map(silenced, filmed)), 0.25),
+        "connections that end abruptly": (abrupt_ends, filmed[0], 400),
     }
     failed = False
     with running_server() as server:
         for name, (run, media, size) in runs.items():
-            if size:
-                report = run(server, media, size)
-                print(json.dumps({"run": name, "size": size} | report), flush=True)
-                drift = abs(report.get("drift_seconds", 0))
-                failed |= report["growth"] > MOST_GROWTH or drift > MOST_DRIFT
+            report = run(server, media, scale * size)
+            print(json.dumps({"run": name, "size": scale * size} | report), flush=True)
+            drift = abs(report.get("drift_seconds", 0))
+            failed |= report["growth"] > MOST_GROWTH or drift > MOST_DRIFT
     sys.exit(int(failed))
 
 

@@ -1,9 +1,11 @@
 """GRID clips as a browser would send them, and the size of the server that takes them."""
 
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle, islice
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -116,6 +118,10 @@ def cpu_of(running: list[psutil.Process]) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in running)
 
 
-def megabytes(server: Server) -> float:
-    """PSS: pages that processes share are divided among them."""
-    return sum(process.memory_full_info().pss for process in processes(server)) / 1e6
+def megabytes(server: Server, part: str = "Pss_Anon") -> float:
+    """Pages that processes share are divided among them. Linux only.
+
+    "Pss" counts files' pages too, whose share moves whenever another program maps the same ones.
+    """
+    summaries = (Path(f"/proc/{p.pid}/smaps_rollup").read_text() for p in processes(server))
+    return sum(int(re.findall(rf"^{part}: +(\d+)", text, re.M)[0]) for text in summaries) * 1.024e-3
