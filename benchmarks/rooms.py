@@ -28,7 +28,8 @@ def share(outcomes: Iterable[bool]) -> str:
 
 
 @app.command()
-def scenes(split: str = "test", count: int = 200) -> None:
+def scenes(split: str = "test", count: int = 200, only: str = "") -> None:
+    """`only` picks the scenes whose name has that text."""
     rooms = Rooms(split, count)
     kinds = {
         "a command alone": rooms.alone,
@@ -36,6 +37,7 @@ def scenes(split: str = "test", count: int = 200) -> None:
         "a talker 15 dB quieter": lambda: rooms.with_a_talker(15),
         "one second after talk": rooms.after_talk,
         "a face in view, and a talker 10 dB quieter": lambda: rooms.in_view_with_a_talker(10),
+        "a photograph in view first": rooms.after_a_photograph,
         "a hesitation": rooms.hesitant,
         "said two or three times": rooms.repeated,
         "a false start": rooms.restarted,
@@ -44,6 +46,8 @@ def scenes(split: str = "test", count: int = 200) -> None:
         'half a second added before "with"': rooms.pausing_before_with,
     }
     for name, make in kinds.items():
+        if only not in name:
+            continue
         outcomes = [scene.outcome(scene.events()) for scene in make()]
         right, wrong = (share(o == wanted for o in outcomes) for wanted in ("right", "wrong"))
         print(f"{name}: {right} right and {wrong} wrong, of {len(outcomes)}", flush=True)

@@ -4,11 +4,12 @@ import csv
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
+import cv2
 import numpy as np
 from scipy.signal import fftconvolve
 
 from harness.corpus import CORPUS, entries
-from harness.recordings import TICK_SAMPLES, Take, finals, media
+from harness.recordings import TICK, TICK_SAMPLES, Take, finals, media
 from lipwise.frontends.files import read_audio
 from lipwise.frontends.media import FRAME_SAMPLES, SAMPLE_RATE, AudioChunk
 from lipwise.models.decoding.alignment import align
@@ -142,6 +143,28 @@ class Rooms:
             scenes.append(Scene("grid", take.text, sound + self._talk(len(sound), below), pictures))
         return scenes
 
+    def after_a_photograph(self):
+        """Another's portrait, of any size and on either side, is alone in view for one to three
+        seconds. The user then appears beside it, and speaks within a second or so.
+        """
+        scenes, rng = [], self._rng
+        portraits = {entry.speaker: entry for entry in entries("grid", "faces")}
+        for take in self._takes:
+            portrait = Take.of(rng.choice(list(portraits.values()))).pictures[3]
+            wall = np.full_like(take.pictures[0], 128)
+            scale = rng.uniform(0.7, 1.3) * len(wall) / len(portrait)
+            scaled = cv2.resize(portrait, None, fx=scale, fy=scale)
+            hung = cv2.getRectSubPix(scaled, wall.shape[::-1], np.divide(scaled.shape[::-1], 2))
+            waiting, side = take.still().pictures, rng.choice([-1, 1])
+            lead = [wall] * rng.integers(25, 75) + waiting[: 12 * rng.integers(2)]
+            pictures = [
+                np.hstack([_grainy(hung, rng), own][::side])
+                for own in lead + take.pictures + waiting[:24]
+            ]
+            sound = self._joined(len(lead) * TICK, levelled(take.samples), 24 * TICK)
+            scenes.append(Scene("grid", take.text, sound, pictures))
+        return scenes
+
     def over_a_prompt(self):
         """The second channel is what a loudspeaker plays. The first hears it as loud as the user,
         through a room and a sound card's delay, from one to four seconds before the command.
@@ -217,6 +240,10 @@ class Rooms:
                 sound = self._joined(faded(before), pause, faded(after), 1)
                 scenes.append(replace(plain, text=heard.text, samples=sound))
         return scenes
+
+
+def _grainy(picture, rng):
+    return np.uint8((picture + 2 * rng.standard_normal(picture.shape, np.float32)).clip(0, 255))
 
 
 def _drawn_out(samples):
