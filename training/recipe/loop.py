@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from lipwise.training.recipe.muon import Muon
 from lipwise.training.recipe.word_objectives import DenominatorGraph
 
 _CHECKPOINT_STEPS, _DECAY = 200, 0.05
@@ -33,7 +34,7 @@ def _optimizers(
     adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
     if not by_muon:
         return [adam]
-    return [adam, torch.optim.Muon(by_muon, weight_decay=_DECAY, adjust_lr_fn="match_rms_adamw")]
+    return [adam, Muon(by_muon, _DECAY)]
 
 
 def fit(
