@@ -18,6 +18,7 @@ from lipwise.models.fusion.noise_rules import AmbiguityRule, NoiseFactorRule
 from lipwise.models.fusion.reliability import UNINFORMED
 from lipwise.models.fusion.rules import FixedRule, GateRule, SigmoidRule
 from lipwise.models.scorers.gaussians import GaussianScorer
+from lipwise.models.scorers.lip_reader import LipReader
 from lipwise.models.scorers.network import NetworkScorer
 from lipwise.models.scorers.second_pass import SecondPassNetwork
 from lipwise.models.stored import Array, Floats, ModelError, Stored
@@ -25,7 +26,7 @@ from lipwise.models.tuning import Tuning
 
 FORMAT_VERSION, _OLDEST_FORMAT = 3, 2
 SHIPPED = Path(__file__).parent / "data" / "default"
-_SECOND_PASS = "second_pass"
+_SECOND_PASS, _LIP_READER = "second_pass", "lip-reader.onnx"
 
 
 class Scorer(Protocol):
@@ -90,6 +91,7 @@ class Bundle(Stored):
     JSGF. `mesh_interval` is the seconds between face meshes; None leaves it to the tracker.
     With `sparing`, a steady head is meshed less often, and a mouth at rest is looked at less often.
     `retired` holds earlier video streams, for the profiles that were made with them.
+    A `lip_reader` needs a video stream that keeps its mouth pixels.
     """
 
     format_version: int = FORMAT_VERSION
@@ -102,6 +104,7 @@ class Bundle(Stored):
     word_penalty: float = 0.0
     calibration: Calibration | None = None
     second_pass: SecondPass | None = None
+    lip_reader: LipReader | None = None
     tuning: Tuning = Tuning()
     grammar: str = "commands"
     mesh_interval: float | None = None
@@ -124,6 +127,8 @@ class Bundle(Stored):
                         scorer["tuned"] = graph.with_suffix(".npz").read_bytes()
             if second_pass := stored.get("second_pass"):
                 second_pass["folder"] = folder / _SECOND_PASS
+            if (reader := stored.get("lip_reader")) is not None:
+                reader["graph"] = (folder / _LIP_READER).read_bytes()
             return cls.model_validate(stored | {"format_version": FORMAT_VERSION})
         except OSError as error:
             problem = f"{error.strerror}: {error.filename}"
@@ -145,4 +150,6 @@ class Bundle(Stored):
             and self.second_pass.folder.resolve() != (folder / _SECOND_PASS).resolve()
         ):
             shutil.copytree(self.second_pass.folder, folder / _SECOND_PASS, dirs_exist_ok=True)
+        if self.lip_reader:
+            (folder / _LIP_READER).write_bytes(self.lip_reader.graph)
         (folder / "bundle.json").write_text(self.model_dump_json() + "\n")

@@ -103,6 +103,21 @@ class ExampleTuning(Stored):
     even_lead: float = 0.7
 
 
+class ReadingTuning(Stored):
+    """The lip reader's weight. Each pair is the two ends of a ramp."""
+
+    largest_share: float = 0.7
+    # It gets that at the first SNR or `sureness` of the sound, and none at the second.
+    snrs: tuple[float, float] = (3.0, 15.0)
+    sureness: tuple[float, float] = (0.54, 0.66)
+    # Frames are not independent, so their agreement overstates the odds.
+    agreement_scale: float = 0.3
+    # The log-odds that the lips go with the sound, from no trust in them to full trust.
+    agreement: tuple[float, float] = (-9.0, -2.0)
+    # How far the lips tend to be out of step, in frames.
+    usual_offset: float = 4.0
+
+
 class Tuning(Stored):
     snr: SnrCurve = SnrCurve()
     search: SearchTuning = SearchTuning()
@@ -110,4 +125,5 @@ class Tuning(Stored):
     disfluency: DisfluencyTuning = DisfluencyTuning()
     keywords: KeywordTuning = KeywordTuning()
     examples: ExampleTuning = ExampleTuning()
+    reading: ReadingTuning = ReadingTuning()
     verdict: VerdictTuning = VerdictTuning()

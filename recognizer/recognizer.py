@@ -19,6 +19,7 @@ from lipwise.recognizer.stages.blocks import Block
 from lipwise.recognizer.stages.first_pass import FirstPass
 from lipwise.recognizer.stages.fusion import Fusion
 from lipwise.recognizer.stages.keywords import Keywords, Sighting
+from lipwise.recognizer.stages.lip_reading import read_lips, reading_share
 from lipwise.recognizer.stages.numbering import Numbering
 from lipwise.recognizer.stages.ranking import NBest, rank
 from lipwise.recognizer.stages.rescoring import needs_second_pass, rescore
@@ -32,6 +33,8 @@ from lipwise.recognizer.stages.weights_report import WeightsReport
 GrammarSource = CompiledGrammar | Source | None
 # Events; None before slow work, which may be deferred; and each block before it is scored.
 _Work: TypeAlias = Iterator[Event | Block | None]
+# An utterance, with the lip reader in its frames if that was needed, and its N best.
+_Ranked: TypeAlias = tuple[Utterance, NBest | None]
 
 
 class Recognizer:
@@ -62,7 +65,7 @@ class Recognizer:
         self._defer, self._on_verdict = defer, on_verdict
         self._pending: _Work | None = None
         self._is_batched = False
-        self._last_ranked: tuple[Utterance, NBest | None] | None = None
+        self._last_ranked: tuple[Utterance, _Ranked] | None = None
         self._prompt: list[str] | None = None
         self._muted, self._hears = False, "audio" in settings.streams
         self._replayed_frames = 0
@@ -122,23 +125,35 @@ class Recognizer:
             if draft := self._first_pass.draft:
                 yield from self._ranked(draft)
 
-    def _ranked(self, utterance: Utterance) -> Generator[None, None, NBest | None]:
+    def _ranked(self, heard: Utterance) -> Generator[None, None, _Ranked]:
         """The slow stages. For a draft, they are done before its pause has run out."""
-        if self._last_ranked and self._last_ranked[0] is utterance:
+        if self._last_ranked and self._last_ranked[0] is heard:
             return self._last_ranked[1]
         engine, reject = self._engine, self._settings.reject
-        if n_best := rank(utterance, engine):
+        familiarity = 1.0 if self._prompt else self._familiarity()
+        share = reading_share(heard, engine, familiarity)
+        if share or heard.hypotheses:
             yield None
-            if not self._prompt and needs_second_pass(utterance, n_best, engine, reject):
-                n_best = rescore(utterance, n_best, engine)
-        self._last_ranked = utterance, n_best
-        return n_best
+        utterance = read_lips(heard, engine, share, familiarity, reject) if share else heard
+        n_best = rank(utterance, engine)
+        if n_best and not self._prompt and needs_second_pass(utterance, n_best, engine, reject):
+            # A stream that never rejects keeps the first pass's sentence, for want of another.
+            n_best = rescore(utterance, n_best, engine) or (None if reject else n_best)
+        self._last_ranked = heard, (utterance, n_best)
+        return utterance, n_best
 
-    def _conclude(self, utterance: Utterance) -> _Work:
+    def _familiarity(self) -> float:
+        """A face that has been learned counts half for the words that it has never shown."""
+        if learned := self._learner.experience:
+            counts = self.coverage().examples.values()
+            learned *= (1 + sum(map(bool, counts)) / max(len(counts), 1)) / 2
+        return self._fusion.familiarity(learned)
+
+    def _conclude(self, heard: Utterance) -> _Work:
         """The stages that every utterance goes through, after the first pass."""
         engine, settings = self._engine, self._settings
-        was_drafted = self._last_ranked is not None and self._last_ranked[0] is utterance
-        n_best, self._last_ranked = (yield from self._ranked(utterance)), None
+        was_drafted = self._last_ranked is not None and self._last_ranked[0] is heard
+        (utterance, n_best), self._last_ranked = (yield from self._ranked(heard)), None
         if n_best and was_drafted:
             # The lips' examples, and learning, are slow too.
             yield None

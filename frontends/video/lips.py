@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from lipwise.frontends.media import Floats, Pixels
+from lipwise.frontends.media import TICK_FRAMES, Floats, Pixels
 from lipwise.frontends.video.mouth import PATCH_HEIGHT, PATCH_WIDTH, Mouth
 
 CROP_WIDTH, CROP_HEIGHT = 32, 24
@@ -35,6 +35,9 @@ def difference(one: Floats | None, other: Floats | None) -> float | None:
 
 class MouthPixels:
     """One grey crop per tick, in 0..255. The network normalises it."""
+
+    # Kept in a stream's rows, a crop is spread over its tick's frames.
+    size = CROP_WIDTH * CROP_HEIGHT // TICK_FRAMES
 
     def __call__(self, mouths: Sequence[Mouth]) -> Floats:
         return np.array([crop(mouth.patch) for mouth in mouths], np.float32)

@@ -59,6 +59,10 @@ class Fusion:
             share = len(set(words) & set(self._rule.vocabulary)) / max(len(words), 1)
             self._familiar = max(2 * share - 1, 0.0)
 
+    def familiarity(self, adapted: float) -> float:
+        """How well the lip network knows the face or the words. Only the default rule asks."""
+        return max(adapted, self._familiar) if isinstance(self._rule, GateRule) else 1.0
+
     def __call__(self, rows: StreamRows, adapted: float) -> Step:
         present = np.array([stream.usable for stream in rows]).T
         scores = [stream["scores"] for stream in rows]
@@ -72,7 +76,7 @@ class Fusion:
             if snr is not None and self._agreement and self._camera is not None:
                 cues.context = np.empty((len(snr), len(CONTEXT)), np.float32)
                 cues.context[:, :2] = snr / 10
-                cues.context[:, 2:4] = adapted, max(adapted, self._familiar)
+                cues.context[:, 2:4] = adapted, self.familiarity(adapted)
                 cues.context[:, 4:] = self._agreement(
                     scores[self._microphone], scores[self._camera]
                 )

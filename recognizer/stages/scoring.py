@@ -41,7 +41,7 @@ class _Track:
         """Run the scorer on a block, without giving rows for it."""
         self._scores = self.running[1](features)
         if self._input is not None:
-            self._input = features
+            self._input = features.reshape(BLOCK_FRAMES, -1)
 
     def give(self, status: Floats) -> None:
         """Rows for one more block, with the last scores."""

@@ -20,6 +20,7 @@ class Utterance:
 
     `talk_before` counts frames of other speech: just before it, and in the last few seconds.
     An utterance that was `cut` lacks its beginning or its end, and may never be accepted.
+    `read` is the lips' part of the fused frames, once the lip reader has changed that.
     """
 
     grammar: CompiledGrammar
@@ -28,6 +29,7 @@ class Utterance:
     failure: Reason | None
     talk_before: tuple[float, float]
     cut: bool = False
+    read: Floats | None = None
 
     @cached_property
     def fused(self) -> Floats:
@@ -49,6 +51,15 @@ class Utterance:
     def weights(self) -> Floats:
         """The stream weights, as (frame, stream)."""
         return np.concatenate([step.weights.mean(axis=2) for step in self.steps])
+
+    @property
+    def seen(self) -> Floats:
+        """The lips' part of `fused`. It needs a camera."""
+        if self.read is not None:
+            return self.read
+        camera = self.rows.roles.camera
+        assert camera is not None
+        return self.weights[:, camera, None] * self.rows[camera]["scores"]
 
     @property
     def snr(self) -> float | None:

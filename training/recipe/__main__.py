@@ -14,6 +14,7 @@ from lipwise.training.recipe.data_files import restore_data_files
 from lipwise.training.recipe.fusion.ablations import ablations
 from lipwise.training.recipe.fusion.steps import first_pass, fused
 from lipwise.training.recipe.lips.folds import FACE_FOLDS, NEW_WORDS, SHIPPED_LIPS
+from lipwise.training.recipe.lips.reader_steps import FOLDS, trained_reader
 from lipwise.training.recipe.lips.steps import mouths, trained_lips
 from lipwise.training.recipe.work import Work
 
@@ -28,6 +29,10 @@ STEPS: dict[str, Callable[[Work], object]] = {
     "mouths": mouths,
     "lips": lambda work: trained_lips(work, SHIPPED_LIPS),
     "held-out-lips": lambda work: [trained_lips(work, fold) for fold in (*FACE_FOLDS, NEW_WORDS)],
+    "lip-reader": lambda work: trained_reader(work, tuned_audio(work)),
+    "held-out-readers": lambda work: [
+        trained_reader(work, tuned_audio(work), fold) for fold in range(FOLDS)
+    ],
     "fusion": fused,
     "first-pass": first_pass,
     "second-pass": assembly.second_pass_network,

@@ -9,6 +9,7 @@ from lipwise.models.tuning import Tuning
 from lipwise.recognizer.engine import Engine
 from lipwise.training.recipe.audio.steps import tuned_audio
 from lipwise.training.recipe.lips.folds import SHIPPED_LIPS, Fold
+from lipwise.training.recipe.lips.reader_steps import trained_reader
 from lipwise.training.recipe.lips.steps import trained_lips
 from lipwise.training.recipe.tuning import fit_tuning
 from lipwise.training.recipe.work import Work
@@ -36,7 +37,15 @@ def _untuned(work: Work, fold: Fold | None) -> Bundle:
     ]
     if fold:
         lips = trained_lips(work, fold)
-        streams.append(Stream(name="video", medium="video", front_end="mouth_pixels", scorer=lips))
+        streams.append(
+            Stream(
+                name="video",
+                medium="video",
+                front_end="mouth_pixels",
+                scorer=lips,
+                keeps_input=True,
+            )
+        )
     return Bundle(
         name="default",
         streams=streams,
@@ -45,6 +54,7 @@ def _untuned(work: Work, fold: Fold | None) -> Bundle:
         rule="default",
         beam=_BEAM,
         word_penalty=_WORD_PENALTY,
+        lip_reader=trained_reader(work, audio) if fold else None,
         sparing=True,
     )
 

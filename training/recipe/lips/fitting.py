@@ -30,6 +30,12 @@ _LEGIBLE_BLEND = 0.15
 _WORDS_WEIGHT, _SCORE_SCALE, _RULED_OUT = 5.0, 0.5, -150.0
 
 hmm_of = partial(PhoneUnits().hmm, overrides={})
+_IN_VISEME = functional.one_hot(torch.from_numpy(viseme_states())).float()
+
+
+def viseme_loss(chances: Tensor, targets: Tensor) -> Tensor:
+    """To add to the states' cross-entropy, so that mistaking a look-alike costs less."""
+    return -0.5 * ((chances @ _IN_VISEME + 1e-4).log() * (targets @ _IN_VISEME)).sum(-1).mean()
 
 
 def _blended(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
@@ -56,7 +62,6 @@ def train_lips(scenes: LipScenes, log_priors: np.ndarray, steps: int, checkpoint
     torch.manual_seed(0)
     net, vocabulary = LipNet(), scenes.vocabulary
     memory, softening = net.memory(BATCH), torch.from_numpy(SOFTENING)
-    in_viseme = functional.one_hot(torch.from_numpy(viseme_states())).float()
     any_order = _denominator(phrase_grammar(vocabulary), vocabulary)
     grid = parse_jsgf(stock_grammars()["grid"])
     shows_all_words = set(vocabulary).issuperset(chain(*Automaton(grid).network().exits))
@@ -69,7 +74,6 @@ def train_lips(scenes: LipScenes, log_priors: np.ndarray, steps: int, checkpoint
             logits, seen, _ = net(crops, memory)[0]
         logits, visible = logits[:, DELAY:].float(), batch.visible[:, :-DELAY]
         chances, targets = logits.softmax(2), targets[:, :-DELAY][visible]
-        visemes = (chances[visible] @ in_viseme + 1e-4).log() * (targets @ in_viseme)
         scores = _SCORE_SCALE * ((chances @ softening).log() - torch.from_numpy(log_priors))
         words = torch.zeros(())
         for scene in np.flatnonzero(visible.all(1) & (blend < _LEGIBLE_BLEND)):
@@ -80,7 +84,7 @@ def train_lips(scenes: LipScenes, log_priors: np.ndarray, steps: int, checkpoint
         wanted = torch.cat([visible[:, :1].expand(-1, DELAY), visible], 1).float()
         return {
             "states": functional.cross_entropy(logits[visible], targets),
-            "visemes": -0.5 * visemes.sum(1).mean(),
+            "visemes": viseme_loss(chances[visible], targets),
             "words": _WORDS_WEIGHT * words / visible.numel(),
             "visible": functional.binary_cross_entropy_with_logits(seen[..., 0].float(), wanted),
         }

@@ -19,7 +19,7 @@ OUTPUTS += [f"weights_{name}" for name in CONVOLUTIONS.layer_names]
 _RESTING_FACE_DECAY, _DROPOUT = 0.98, 0.12
 
 
-class _Halving(nn.Module):
+class Halving(nn.Module):
     """A convolution with stride 2. Its kernel is held as a matrix, which Muon needs."""
 
     def __init__(self, inputs: int, outputs: int, side: int) -> None:
@@ -31,6 +31,11 @@ class _Halving(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         kernel = self.kernel.weight.view(self.shape).permute(0, 3, 1, 2)
         return functional.relu(self.norm(functional.conv2d(x, kernel, None, 2, 1)), inplace=True)
+
+
+def dropped(x: Tensor, share: float) -> Tensor:
+    """Dropout. torch's own draws its mask several times slower."""
+    return x * (torch.rand(x.shape) > share).to(x.dtype) / (1 - share)
 
 
 def _running_mean(x: Tensor, held: Tensor) -> tuple[Tensor, Tensor]:
@@ -46,7 +51,7 @@ def _running_mean(x: Tensor, held: Tensor) -> tuple[Tensor, Tensor]:
 class LipNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.encoder = nn.Sequential(_Halving(4, 24, 4), _Halving(24, 48, 3), _Halving(48, 64, 3))
+        self.encoder = nn.Sequential(Halving(4, 24, 4), Halving(24, 48, 3), Halving(48, 64, 3))
         self.project = nn.Linear(64 * PIXELS // 8**2, WIDTH)
         self.temporal = nn.ModuleList(nn.Linear(3 * WIDTH, WIDTH) for _ in DILATIONS)
         self.states = nn.Linear(WIDTH, TICK_FRAMES * STATE_COUNT)
@@ -59,9 +64,7 @@ class LipNet(nn.Module):
         return [p for part in parts for p in part.parameters() if p.ndim == 2]
 
     def dropout(self, x: Tensor) -> Tensor:
-        # `nn.Dropout` draws its mask several times slower.
-        kept = torch.rand(x.shape) > _DROPOUT if self.training else None
-        return x if kept is None else x * kept.to(x.dtype) / (1 - _DROPOUT)
+        return dropped(x, _DROPOUT) if self.training else x
 
     def memory(self, batch: int = 1) -> list[Tensor]:
         shapes = [(1, PIXELS + 1), (2, PIXELS), *((2 * step, WIDTH) for step in DILATIONS)]

@@ -10,8 +10,8 @@ from tqdm import tqdm
 from lipwise.frontends.files import FileSource, read_audio
 from lipwise.frontends.media import BLOCK_TICKS, TICK_RATE, VideoFrame
 from lipwise.frontends.video.lips import CROP_HEIGHT, CROP_WIDTH
-from lipwise.frontends.video.mouth import MouthTracker
-from lipwise.frontends.video.ticks import VideoTicks
+from lipwise.frontends.video.mouth import Mouth, MouthTracker
+from lipwise.frontends.video.ticks import NEAR, VideoTicks
 from lipwise.models.decoding.alignment import align
 from lipwise.models.scorers.network import NetworkScorer
 from lipwise.training.recipe.audio.steps import plain_audio
@@ -28,17 +28,25 @@ _PRIOR_SCALE = 0.8
 _PRIOR_BATCHES = 60
 
 
+def tracked(path: Path) -> list[Mouth | None]:
+    """The mouth at each tick of a video."""
+    ticks, shown = VideoTicks(MouthTracker(sparing=True)), list[Mouth | None]()
+    for media in FileSource(path):
+        if isinstance(media, VideoFrame):
+            ticks.push(media)
+            while (time := len(shown) / TICK_RATE) <= media.time + NEAR:
+                ticks.skip_to(time)
+                shown.append(ticks.at(time))
+    return shown
+
+
 def _track_mouths(work: Work, draft: Path) -> None:
     """Patches of the clips that show a face throughout."""
     found = {}
     for entry in tqdm(work.entries("grid", "train,faces"), "tracking"):
-        ticks = VideoTicks(MouthTracker(sparing=True))
-        for media in FileSource(entry.path):
-            if isinstance(media, VideoFrame):
-                ticks.push(media)
-        shown = [ticks.at(tick / TICK_RATE) for tick in range(CLIP_TICKS)]
-        if all(shown):
-            found[entry.speaker + "/" + entry.path.name] = [m.patch for m in shown if m]
+        shown = tracked(entry.path)
+        if len(shown) >= CLIP_TICKS and all(shown):
+            found[f"{entry.speaker}/{entry.path.name}"] = [m.patch for m in shown if m][:CLIP_TICKS]
     np.savez(draft, **found)  # type: ignore[arg-type]
 
 
@@ -49,11 +57,11 @@ def mouths(work: Work) -> Path:
 def _filmed(work: Work, lips: NetworkScorer | None) -> list[Filmed]:
     """The clips, aligned by the audio network and, if given, a first lip network."""
     audio, clips = plain_audio(work), []
-    with np.load(mouths(work)) as tracked:
+    with np.load(mouths(work)) as patches_of:
         for entry in tqdm(work.entries("grid", "train,faces"), "aligning"):
-            if (name := f"{entry.speaker}/{entry.path.name}") not in tracked:
+            if (name := f"{entry.speaker}/{entry.path.name}") not in patches_of:
                 continue
-            patches, words = tracked[name], entry.text.split()
+            patches, words = patches_of[name], entry.text.split()
             scores = heard(audio, read_audio(entry.path))
             if lips is not None:
                 scores += seen(lips, patches) / 2

@@ -50,7 +50,7 @@ def trained(work: Work, first_pass: Bundle, steps: int = STEPS) -> Path:
 def with_second_pass(work: Work, bundle: Bundle, network: Path, effort: float = 1.0) -> Bundle:
     """`bundle`, with the `trained` network fitted to it."""
     streams = [
-        stream.model_copy(update={"keeps_input": stream.medium == "audio"})
+        stream.model_copy(update={"keeps_input": stream.keeps_input or stream.medium == "audio"})
         for stream in bundle.streams
     ]
     bundle = bundle.model_copy(update={"streams": streams, "second_pass": None})
