@@ -8,11 +8,8 @@ from typing import get_args
 import pytest
 
 from harness.corpus import ROOT
-from harness.servers import server
 from lipwise.recognizer.events import Hint, Reason
 from lipwise.recognizer.learning.adaptation_data import Refusal
-
-__all__ = ["server"]
 
 
 @pytest.mark.parametrize(

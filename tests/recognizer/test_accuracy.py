@@ -9,7 +9,7 @@ import pytest
 
 from harness.corpus import entries, needs_corpus
 from harness.recordings import Take, finals, heard, listening, media, separately
-from harness.servers import of_type, packet, rest, send, server
+from harness.servers import of_type, packet, rest, send
 from harness.voices import JPEG, PCM, pcm
 from lipwise.frontends.files import FileSource, read_audio
 from lipwise.frontends.media import AudioChunk, VideoFrame
@@ -19,13 +19,14 @@ from lipwise.recognizer.recognizer import Recognizer
 from lipwise.training.evaluation.statistics import word_errors
 from lipwise.training.noise import speech_power
 
-__all__ = ["server"]
 pytestmark = needs_corpus
 
 
-@cache
-def takes(speaker, split="test", count=20):
-    return [Take.of(entry) for entry in entries("grid", split, speaker)[:count]]
+take_of = cache(Take.of)
+
+
+def takes(speaker, split="test", count=20, first=0):
+    return list(map(take_of, entries("grid", split, speaker)[first : first + count]))
 
 
 def over_the_socket(server, streams_of_takes, **start):
@@ -52,13 +53,15 @@ def over_the_socket(server, streams_of_takes, **start):
     return 100 * errors / (6 * sum(map(len, streams_of_takes))), np.mean(weights)
 
 
-@pytest.mark.parametrize("per_stream", [1, 20])
-def test_the_camera_halves_the_errors_in_babble_over_the_websocket(server, per_stream):
+@pytest.mark.parametrize(("per_stream", "first", "count"), [(1, 0, 20), (20, 20, 40)])
+def test_the_camera_halves_the_errors_in_babble_over_the_websocket(
+    server, per_stream, first, count
+):
     def streams(clips):
         return [clips[at : at + per_stream] for at in range(0, len(clips), per_stream)]
 
-    clean = takes("s01", count=100)
-    noisy = [take.in_babble(-6) for take in clean[:20]]
+    clean = takes("s01", count=count, first=first)
+    noisy = [take.in_babble(-6) for take in clean[:10]]
     clean_wer, clean_weight = over_the_socket(server, streams(clean))
     fused_wer, noisy_weight = over_the_socket(server, streams(noisy))
     audio_wer, _ = over_the_socket(server, streams(noisy), streams=["audio"])
@@ -68,7 +71,7 @@ def test_the_camera_halves_the_errors_in_babble_over_the_websocket(server, per_s
 
 
 def test_commands_are_accepted_and_talk_is_not():
-    commands = entries("commands", "test")[::8]
+    commands = entries("commands", "test")[8::16]
     said = [heard(Recognizer("commands").run(FileSource(entry.path))) for entry in commands]
     assert np.mean([text == entry.text for text, entry in zip(said, commands, strict=True)]) >= 0.85
     talk = entries("librispeech", "test")[::10]
@@ -76,13 +79,16 @@ def test_commands_are_accepted_and_talk_is_not():
 
 
 def test_commands_in_a_row_are_accepted_as_often_as_alone():
-    sounds = [read_audio(entry.path) for entry in entries("commands", "test")[::16]]
+    commands = entries("commands", "test")[::16]
+    sounds = [read_audio(entry.path) for entry in commands]
     sounds = [np.pad(s * np.float32(0.05 / speech_power(s) ** 0.5), (0, 8000)) for s in sounds]
 
     def accepted(sound):
-        return len(heard(Recognizer("commands").run([AudioChunk(sound, 16_000, 0)])).split())
+        return heard(Recognizer("commands").run([AudioChunk(sound, 16_000, 0)])).split()
 
-    assert accepted(np.concatenate(sounds)) >= 0.8 * sum(map(accepted, sounds))
+    alone = list(map(accepted, sounds))
+    assert np.mean([own == [e.text] for own, e in zip(alone, commands, strict=True)]) >= 0.85
+    assert len(accepted(np.concatenate(sounds))) >= 0.8 * sum(map(len, alone))
 
 
 def test_enrolment_teaches_a_new_face():

@@ -50,6 +50,7 @@ def test_vowels_are_cut_from_the_loud_parts_of_sentences():
 
 
 @needs_corpus
+@pytest.mark.usefixtures("brief_sigmoid_fits")
 def test_makkooks_experiment_on_a_small_corpus(tmp_path):
     clips, rows = entries("grid", "train"), ["path,speaker,split,text,word_times"]
     for digit in DIGITS:

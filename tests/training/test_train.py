@@ -116,6 +116,7 @@ def test_the_cache_is_used_and_mended(tmp_path):
 
 @needs_corpus
 @pytest.mark.parametrize("name", ["makkook", "teissier"])
+@pytest.mark.usefixtures("brief_sigmoid_fits")
 def test_a_papers_system_fuses_live_with_each_of_its_rules(name, tmp_path):
     clips = entries("grid", "train")[:8]
     train_bundle(clips, clips[:2], load_system(name)).save(tmp_path)

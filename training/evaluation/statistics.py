@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
-from scipy.stats import beta
+from scipy.special import betaincinv
 
 from lipwise.frontends.media import Decibels
 
@@ -39,7 +39,7 @@ def error_rate(errors: Sequence[int], words: Sequence[int]) -> Rate:
     low, high = np.quantile(wrong[draws].sum(1) / total[draws].sum(1).clip(1), [0.025, 0.975])
     count = max(int(total.sum()), 1)
     if not wrong.any():
-        high = beta.ppf(0.975, 1, count)
+        high = betaincinv(1, count, 0.975)
     percent, low, high = (round(100 * float(x), 2) for x in (wrong.sum() / count, low, high))
     return Rate(percent, low, high, count)
 
@@ -58,8 +58,8 @@ class Share:
     def of(cls, count: int, total: int, repeats: float = 1) -> "Share":
         """A recording's `repeats` count as one trial in the interval, which errs wide."""
         hits, misses = count / repeats, (total - count) / repeats
-        low = beta.ppf(0.025, hits, misses + 1) if hits else 0
-        high = beta.ppf(0.975, hits + 1, misses) if misses else 1
+        low = betaincinv(hits, misses + 1, 0.025) if hits else 0
+        high = betaincinv(hits + 1, misses, 0.975) if misses else 1
         percentages = (round(100 * float(x), 2) for x in (count / max(total, 1), low, high))
         return cls(count, total, *percentages)
 
