@@ -16,7 +16,8 @@ from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.events import Final, Weights
 from lipwise.recognizer.recognizer import Recognizer
 from lipwise.training.data.manifest import read_manifest
-from lipwise.training.gaussian.examples import ExampleReader, cached
+from lipwise.training.gaussian.examples import ExampleReader
+from lipwise.training.gaussian.feature_cache import cached
 from lipwise.training.gaussian.trainer import choose_entries, train_bundle
 from lipwise.training.gaussian.word_hmms import find_spans
 

@@ -1,7 +1,5 @@
 """Recordings as training examples: the very features that the live engine would score."""
 
-import hashlib
-import zipfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,10 +20,9 @@ from lipwise.models.scorers.rows import Rows
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.stages.scoring import Scoring
 from lipwise.training.data.manifest import Entry
+from lipwise.training.gaussian.feature_cache import cached, fingerprint
 from lipwise.training.noise import mix
 
-# Raise this when a front end's output changes, so that cached features are not used.
-_CACHE_VERSION = 1
 _Item = TypeVar("_Item")
 
 
@@ -51,34 +48,6 @@ class Example:
 
 def progress(items: Iterable[_Item], doing: str) -> Iterable[_Item]:
     yield from tqdm(items, doing, disable=None, leave=False)
-
-
-def cached(
-    folder: Path | None, key: object, compute: Callable[[], list[np.ndarray]]
-) -> list[np.ndarray]:
-    """What `compute` gives, kept in `folder` under the `repr` of `key`."""
-    if folder is None:
-        return compute()
-    file = folder / f"{hashlib.sha256(repr((_CACHE_VERSION, key)).encode()).hexdigest()[:24]}.npz"
-    try:
-        with np.load(file, allow_pickle=False) as stored:
-            return list(stored.values())
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-        arrays = compute()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        np.savez(file, *arrays)
-    except OSError as error:
-        raise ConfigError(f"{folder}: {error.strerror}; choose another --cache") from error
-    return arrays
-
-
-def fingerprint(path: Path) -> tuple[str, int, int]:
-    try:
-        status = path.stat()
-    except OSError as error:
-        raise MediaError(f"{path}: {error.strerror}; check the manifest's paths") from error
-    return str(path.resolve()), status.st_size, status.st_mtime_ns
 
 
 def audio_features(front_end: str, samples: Floats) -> Floats:

@@ -16,7 +16,8 @@ from lipwise.models.grammar.lexicon import pronunciations
 from lipwise.models.grammar.phones import PHONE_STATES, VOWELS
 from lipwise.models.stored import Indices
 from lipwise.training.data.manifest import Entry
-from lipwise.training.gaussian.examples import ExampleReader, cached, fingerprint, progress
+from lipwise.training.gaussian.examples import ExampleReader, progress
+from lipwise.training.gaussian.feature_cache import cached, fingerprint
 
 _PHONE_OF_STATE = {state: phone for phone, states in PHONE_STATES.items() for state in states}
 # A token is the middle frames of a vowel. With one frame to lead in, they make up a block.
