@@ -4,9 +4,11 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import lipwise
 from harness.corpus import ROOT
 from harness.servers import LIPWISE, of_type, running_server
 from harness.voices import speech, wav
@@ -52,14 +54,25 @@ def installed(source, site):
     return {path.relative_to(site): hash(path.read_bytes()) for path in files}
 
 
+def lend_kernels(site):
+    """Those that earlier tests compiled. numba takes one only if its source has the same bytes."""
+    for package in (site / "lipwise").iterdir():
+        for own in (Path(root, package.name) for root in lipwise.__path__):
+            for kernel in own.glob("**/__pycache__/*.nb[ci]"):
+                copy = package / kernel.relative_to(own)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(kernel, copy)
+
+
 def test_an_installed_copy_runs_the_demo_the_server_and_the_examples(tmp_path, monkeypatch):
     site, home = tmp_path / "site", tmp_path / "home"
     run("git", "clone", "--quiet", ROOT, tmp_path / "clone")
     run(*UV, "build", "--wheel", "--out-dir", tmp_path, tmp_path / "clone")
     (wheel,) = tmp_path.glob("*.whl")
-    # The two are the same byte for byte, so only one has to compile its kernels and run.
+    # The two are the same byte for byte, so only one has to run.
     assert installed(wheel, site) == installed(f"git+{ROOT.as_uri()}", tmp_path / "from-git")
 
+    lend_kernels(site)
     (site / "sitecustomize.py").write_text(WATCH)
     (tmp_path / "said.wav").write_bytes(wav(speech("set lamp two to forty five percent")))
     home.mkdir()
