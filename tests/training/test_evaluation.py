@@ -1,7 +1,7 @@
 import json
 import math
-import shutil
 
+import av
 import numpy as np
 import pytest
 from scipy.io import wavfile
@@ -69,9 +69,18 @@ def test_a_recording_is_heard_with_its_reference_channel_cancelled(tmp_path):
     np.testing.assert_allclose(scored.hearing(engine, scored.samples)[0], live[0], atol=1e-3)
 
 
+def copy_beginning(source, target, seconds):
+    with av.open(source) as whole, av.open(target, "w") as part:
+        tracks = {track: part.add_stream_from_template(track) for track in whole.streams}
+        for packet in whole.demux():
+            if packet.dts is not None and packet.dts * packet.time_base < seconds:
+                packet.stream = tracks[packet.stream]
+                part.mux(packet)
+
+
 def test_evaluate_writes_json_and_a_page_that_stands_alone(tmp_path):
-    shutil.copy(SAMPLE, tmp_path / "a.mp4")
-    (tmp_path / "m.csv").write_text(f"path,text\na.mp4,{heard(forced().run(FileSource(SAMPLE)))}\n")
+    copy_beginning(SAMPLE, tmp_path / "a.mp4", seconds=3.4)
+    (tmp_path / "m.csv").write_text("path,text\na.mp4,open bay 3\n")
     (tmp_path / "<i>hiss.wav").write_bytes(wav(hiss(2)))
     flags = f"--manifest {tmp_path}/m.csv --noise {tmp_path}/<i>hiss.wav --out {tmp_path}"
     run = CliRunner().invoke(app, f"evaluate {flags} --grammar machine --levels=-24,20")

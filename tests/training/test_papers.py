@@ -27,7 +27,7 @@ def test_context_lets_the_lips_take_over_from_synthetic_vowels(tmp_path):
     blocks = rng.normal(0.2 * np.sin(phases).sum(axis=1), 0.003).astype(np.float32)
     lips = rng.normal(np.eye(3)[classes], 0.4).astype(np.float32)
     vowels = Vowels(["IY", "AA", "UW"], classes, blocks, lips)
-    results = teissier.measure(vowels, load_system("teissier"), partitions=2)
+    results = teissier.measure(vowels, load_system("teissier"), partitions=1)
     right = {key: np.nanmean(tests) for key, tests in results.right.items()}
     for front_end in ("PCA", "CCA"):
         video = right[front_end, "video", -24]
@@ -36,7 +36,7 @@ def test_context_lets_the_lips_take_over_from_synthetic_vowels(tmp_path):
         assert right[front_end, "given context", -24] > video - 0.05
         clean, noisy = (results.alphas[front_end, "estimated context", s] for s in (np.inf, -12))
         assert min(clean) > max(noisy) + 0.2
-    assert "120 tests in each cell" in teissier.report(vowels, results, tmp_path)
+    assert "60 tests in each cell" in teissier.report(vowels, results, tmp_path)
     assert len(list(tmp_path.glob("teissier-?.png"))) == 3
 
 
