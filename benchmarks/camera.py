@@ -82,12 +82,14 @@ def row(name: str, takes: list[Take], mesh, anew: bool = False, **options) -> Re
 def over_an_engine(takes: list[Take], speaks: bool) -> list[Take]:
     """In turns of nine seconds, of which the first three may hold a command, at 15 dB SNR."""
     noise, rng = (
-        read_audio(CORPUS / "noise" / "train" / "boat.opus"),
+        read_audio(CORPUS / "noise" / "test" / "volvo.flac"),
         np.random.default_rng(0),
     )
     scenes = []
     for take in takes:
-        hush = replace(take.still(), samples=0 * take.samples)
+        # The face after it has spoken, back and forth. Before, it is already drawing breath.
+        resting = take.showing(take.pictures[:-8:-1] + take.pictures[-6:-1])
+        hush = replace(resting, samples=0 * take.samples)
         parts = [take if speaks else hush, hush, hush]
         sound = np.concatenate([part.samples for part in parts])
         sound += at_snr(excerpt(noise, len(sound), rng), speech_power(takes[0].samples), 15)

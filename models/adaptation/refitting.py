@@ -5,7 +5,7 @@ from numba import njit
 
 from lipwise.models.grammar.phones import STATE_COUNT
 from lipwise.models.scorers import lip_templates
-from lipwise.models.scorers.lip_layers import Convolutions, LipLayers
+from lipwise.models.scorers.lip_layers import Convolutions, LipLayers, StreamingLayers
 from lipwise.models.scorers.rows import posteriors
 from lipwise.models.stored import Floats
 
@@ -57,4 +57,5 @@ def compile_kernels() -> None:
     features, offsets = np.ones((1, 1), np.float32), np.zeros(STATE_COUNT, np.float32)
     toy = LipLayers(weights, plan)
     Refitter(toy, toy).step(features, np.zeros(2, int), offsets)
+    StreamingLayers(weights, plan).forward(features, toy.memory())
     lip_templates.compile_kernels()

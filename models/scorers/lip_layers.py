@@ -14,7 +14,6 @@ from lipwise.models.scorers.rows import posteriors
 from lipwise.models.stored import Floats, Stored
 
 _VISEME_SHARE, _FLOOR_SHARE = 0.15, 0.01
-_FEW_TICKS = 4
 
 
 def _softening() -> Floats:
@@ -69,16 +68,19 @@ def _normalise(x: Floats, scales: Floats) -> None:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _apply_to_few(inputs: Floats, matrix: Floats, outputs: Floats) -> None:
+def _apply_to_few(
+    inputs: Floats, levels: np.ndarray, scales: Floats, biases: Floats, outputs: Floats
+) -> None:
     """BLAS copies the whole matrix first, which for a block's ticks takes longer than the sums."""
-    for tick in range(len(inputs)):
-        for unit in range(matrix.shape[1]):
-            outputs[tick, unit] = matrix[-1, unit]
+    outputs.fill(0)
     for row in range(inputs.shape[1]):
         for tick in range(len(inputs)):
             value = inputs[tick, row]
-            for unit in range(matrix.shape[1] if value else 0):
-                outputs[tick, unit] += value * matrix[row, unit]
+            for unit in range(levels.shape[1] if value else 0):
+                outputs[tick, unit] += value * np.float32(levels[row, unit])
+    for tick in range(len(inputs)):
+        for unit in range(levels.shape[1]):
+            outputs[tick, unit] = outputs[tick, unit] * scales[unit] + biases[unit]
 
 
 class LipLayers:
@@ -97,11 +99,7 @@ class LipLayers:
 
     def _apply(self, name: str, inputs: Floats) -> Floats:
         matrix = self.weights[name]
-        if len(inputs) > _FEW_TICKS:
-            return np.asarray(inputs @ matrix[:-1] + matrix[-1])
-        outputs = np.empty((len(inputs), matrix.shape[1]), np.float32)
-        _apply_to_few(inputs, matrix, outputs)
-        return outputs
+        return np.asarray(inputs @ matrix[:-1] + matrix[-1])
 
     def forward(
         self, features: Floats, memory: list[Floats], rng: np.random.Generator | None = None
@@ -154,3 +152,21 @@ class LipLayers:
                 inner = scales * (inner - inner.mean(axis=1, keepdims=True) - along)
             back += inner
         return {**found, "project": np.vstack([features.T @ back, back.sum(axis=0)])}
+
+
+class StreamingLayers(LipLayers):
+    """`weights` as they now are, in eight bits: most of a block's time goes to fetching them."""
+
+    def __init__(self, weights: dict[str, Floats], convolutions: Convolutions) -> None:
+        super().__init__(weights, convolutions)
+        self._quantised = {}
+        for name, matrix in weights.items():
+            scales = np.abs(matrix[:-1]).max(axis=0) / np.float32(127) + np.float32(1e-12)
+            levels = np.rint(matrix[:-1] / scales).astype(np.int8)
+            self._quantised[name] = levels, scales, matrix[-1].copy()
+
+    def _apply(self, name: str, inputs: Floats) -> Floats:
+        levels, scales, biases = self._quantised[name]
+        outputs = np.empty((len(inputs), len(biases)), np.float32)
+        _apply_to_few(inputs, levels, scales, biases, outputs)
+        return outputs

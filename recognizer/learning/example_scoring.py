@@ -92,12 +92,10 @@ def _reweighed(
 
     It is fitted to the same examples, so it would count them twice, and against words with none.
     """
-    grammar, bundle, camera = utterance.grammar, engine.bundle, engine.camera
-    assert camera is not None
+    grammar, bundle, seen = utterance.grammar, engine.bundle, utterance.seen
     tuning = bundle.tuning.examples
-    seen = utterance.weights[:, camera, None] * utterance.rows[camera]["scores"]
     change = tuning.sound_added * (found.fused - seen) - tuning.network_replaced * seen
-    frames = with_filler(found.fused + share * change, grammar, bundle)
+    frames = with_filler(np.asarray(found.fused + share * change, np.float32), grammar, bundle)
     tree = _prefix_tree([one.words for one in hypotheses])
     graph = build_graph(tree, grammar.hmm_of, bundle.word_penalty, grammar.opening_class)
     scores = {tuple(one.words): one.score for one in n_best(graph, frames, NO_BEAM)}

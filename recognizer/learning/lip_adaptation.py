@@ -7,7 +7,7 @@ import numpy as np
 from lipwise.frontends.media import Seconds
 from lipwise.models.adaptation.examples import MARGIN, REST, Example
 from lipwise.models.adaptation.refitting import Refitter
-from lipwise.models.scorers.lip_layers import LipLayers, log_posteriors
+from lipwise.models.scorers.lip_layers import LipLayers, StreamingLayers, log_posteriors
 from lipwise.models.scorers.network import NetworkScorer
 from lipwise.models.scorers.rows import Rows
 from lipwise.models.stored import Floats
@@ -95,6 +95,7 @@ class OnlineLips:
         self._network = network
         self._phrases: list[AdaptationData] = []
         self._memory = self.layers.memory() if self.layers else []
+        self._streaming: StreamingLayers | None = None
         self._refitter: Refitter | None = None
         self._rng = np.random.default_rng(0)
         self._owed = self._allowed_ticks = 0.0
@@ -108,14 +109,23 @@ class OnlineLips:
         self._phrases = latest([*self._phrases, phrase], _REHEARSED_TICKS)
         self._owed = min(self._owed + steps, _MOST_STEPS)
 
-    def rescore(self, video: Rows) -> None:
+    @property
+    def _may_refit(self) -> bool:
         # One phrase alone would only mislead.
-        if self._owed >= 1 and self._allowed_ticks > 0 and len(self._phrases) > 1:
+        return self._owed >= 1 and self._allowed_ticks > 0 and len(self._phrases) > 1
+
+    def rescore(self, video: Rows) -> None:
+        if self._may_refit:
             self._refit()
+            # Quantising takes time too, so a run of steps is taken up at its end.
+            self._streaming = self._streaming if self._may_refit else None
         if self.layers is not None:
             ticks, features = whole_ticks(video)
             if len(ticks):
-                scores = self._network.scores(self.layers, features, self._memory)
+                if self._streaming is None:
+                    convolutions = self._network.scorer.convolutions
+                    self._streaming = StreamingLayers(self.layers.weights, convolutions)
+                scores = self._network.scores(self._streaming, features, self._memory)
                 video["scores"][ticks.ravel()] = scores
 
     def _refit(self) -> None:

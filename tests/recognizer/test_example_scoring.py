@@ -68,11 +68,10 @@ def test_templates_stand_in_for_the_network_only_on_words_that_it_was_not_traine
     [phrase] = lip_data(utterance.video, found.candidates[0].words, found.alignment)
     misled = deepcopy(replace(utterance, grammar=None))
     misled.grammar, misled.steps[-1].snr[:] = utterance.grammar, 0
-    misled.weights = np.full_like(utterance.weights, 0.5)
     ten = align(["wait", "ten", "minutes"], found.fused, utterance.grammar.hmm_of).classes
     misled.video["visible"][:] = 1
-    misled.video["scores"][:] = 10 * np.eye(79)[ten]
-    misled.fused = (utterance.audio["scores"] + misled.video["scores"]) / 2
+    misled.seen = 5 * np.eye(79, dtype=np.float32)[ten]
+    misled.fused = utterance.audio["scores"] / 2 + misled.seen
     first = replace(found, fused=misled.fused, reheard=False, word_ceilings=None)
 
     def best(trained):

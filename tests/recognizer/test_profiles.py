@@ -18,7 +18,12 @@ from lipwise.models.bundle import Bundle
 from lipwise.models.decoding.alignment import align
 from lipwise.models.grammar.phones import PHONE_STATES
 from lipwise.models.profile import Profile, ProfileFolder, rounded
-from lipwise.models.scorers.lip_layers import Convolutions, LipLayers, log_posteriors
+from lipwise.models.scorers.lip_layers import (
+    Convolutions,
+    LipLayers,
+    StreamingLayers,
+    log_posteriors,
+)
 from lipwise.models.scorers.network import NetworkScorer
 from lipwise.models.scorers.rows import Rows
 from lipwise.models.stored import ModelError
@@ -36,9 +41,10 @@ def lips():
     return default_engine().bundle.streams[1].scorer
 
 
-def test_the_numpy_layers_give_the_networks_scores():
+@pytest.mark.parametrize("kind", [LipLayers, StreamingLayers])
+def test_the_numpy_layers_give_the_networks_scores(kind):
     scorer = lips()
-    score, layers = scorer.start(), LipLayers(scorer.layers, scorer.convolutions)
+    score, layers = scorer.start(), kind(scorer.layers, scorer.convolutions)
     memory, rng = layers.memory(), np.random.default_rng(0)
     for _ in range(10):
         rows = score(rng.normal(120, 30, (2, 24, 32)).astype(np.float32))
