@@ -70,8 +70,8 @@ def test_templates_stand_in_for_the_network_only_on_words_that_it_was_not_traine
     misled.grammar, misled.steps[-1].snr[:] = utterance.grammar, 0
     ten = align(["wait", "ten", "minutes"], found.fused, utterance.grammar.hmm_of).classes
     misled.video["visible"][:] = 1
-    misled.seen = 5 * np.eye(79, dtype=np.float32)[ten]
-    misled.fused = utterance.audio["scores"] / 2 + misled.seen
+    misled.read = 4 * np.eye(79, dtype=np.float32)[ten]
+    misled.fused = utterance.audio["scores"] / 2 + misled.read
     first = replace(found, fused=misled.fused, reheard=False, word_ceilings=None)
 
     def best(trained):
