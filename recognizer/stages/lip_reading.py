@@ -5,7 +5,6 @@ takes its place in the fused frames.
 """
 
 from dataclasses import replace
-from itertools import accumulate
 
 import numpy as np
 
@@ -62,6 +61,15 @@ def _seen(video: Rows, engine: Engine) -> Floats:
     return scores.take(np.arange(len(video)) - first, axis=0, mode="clip")
 
 
+def _without_pauses(utterance: Utterance) -> tuple[Floats, Floats]:
+    """The fused frames before other talk was opened to a pause, and the costs that did that."""
+    fused, plain = utterance.fused, utterance.fused.copy()
+    pauses = np.column_stack([rows["scores"][:, 0] for rows in utterance.rows])
+    plain[:, 0] = (utterance.weights * pauses).sum(axis=1)
+    opened = fused[:, 0] > plain[:, 0] + 1e-3
+    return plain, np.where(opened, fused.max(axis=1) - fused[:, 0], np.float32(np.inf))
+
+
 def _fused_again(
     utterance: Utterance, engine: Engine, share: float, familiarity: float
 ) -> Utterance:
@@ -82,11 +90,13 @@ def _fused_again(
     weights[:, roles] += stranger * change
     before = utterance.seen
     read = before + stranger * (lips[:, None] * seen - before)
-    # Only the difference is added, so that other talk stays open to a pause.
-    fused = utterance.fused + stranger * change[:, :1] * audio["scores"] + read - before
-    ends = list(accumulate(len(step.fused) for step in utterance.steps))
-    parts = zip(utterance.steps, np.split(fused, ends), np.split(weights, ends), strict=False)
-    steps = [replace(step, fused=own, weights=shares[:, :, None]) for step, own, shares in parts]
+    plain, pause_costs = _without_pauses(utterance)
+    fused = plain + stranger * change[:, :1] * audio["scores"] + read - before
+    steps, start = [], 0
+    for step in utterance.steps:
+        own = slice(start, start := start + len(step.fused))
+        again = replace(step, fused=fused[own], weights=weights[own, :, None])
+        steps.append(again.with_pauses(pause_costs[own]))
     return replace(utterance, steps=steps, read=read)
 
 

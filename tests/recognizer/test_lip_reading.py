@@ -79,6 +79,16 @@ def test_it_is_spared_where_it_is_not_needed(engine, readings):
     assert not readings
 
 
+def test_other_talk_stays_open_to_a_pause_and_no_more(engine, readings):
+    rows, found = muffled(engine, -25), []
+    Rows(rows[0], engine.layouts[0])["input"][-70:] = -1
+    settings = engine.settings.changed(reject=False)
+    replay(engine, engine.compile(CHOICES), settings, rows, on_verdict=lambda *v: found.append(v))
+    faint = found[0][0].fused[-55:-25]
+    assert readings
+    assert np.allclose(faint[:, 0], faint[:, 1:].max(axis=1))
+
+
 def test_lost_pictures_are_bridged(engine, readings):
     rows = muffled(engine, -25)
     rows[1][40:48] = 0
