@@ -27,6 +27,8 @@ MOST_GROWTH, MOST_DRIFT = 0.05, 0.08
 # Sound alone goes in longer messages, or their count would set the pace.
 JOINED_TICKS = 10
 READINGS = 200
+# Hours of one stream, or a number of connections.
+SIZES = {"sound": 0.75, "quiet_sound": 4, "video": 0.5, "quiet_video": 0.25, "abrupt_ends": 400}
 LEARNING = {"grammar": "grid", "learn": True}
 
 
@@ -98,22 +100,24 @@ def abrupt_ends(server: Server, clip: Clip, count: float) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="*", metavar="RUN", help=f"of {', '.join(SIZES)}")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each run's length")
-    scale = parser.parse_args().scale
+    options = parser.parse_args()
     filmed = grid_clips(30, video=True)
     heard = [replace(clip, pictures=[]) for clip in filmed]
     runs = {
-        "hours of sound, commands": (long_stream, heard, 0.75),
-        "hours of sound, no speech": (long_stream, list(map(silenced, heard)), 4),
-        "hours of video, commands": (long_stream, filmed, 0.5),
-        "hours of video, no speech": (long_stream, list(map(silenced, filmed)), 0.25),
-        "connections that end abruptly": (abrupt_ends, filmed[0], 400),
+        "sound": (long_stream, heard),
+        "quiet_sound": (long_stream, list(map(silenced, heard))),
+        "video": (long_stream, filmed),
+        "quiet_video": (long_stream, list(map(silenced, filmed))),
+        "abrupt_ends": (abrupt_ends, filmed[0]),
     }
     failed = False
     with running_server() as server:
-        for name, (run, media, size) in runs.items():
-            report = run(server, media, scale * size)
-            print(json.dumps({"run": name, "size": scale * size} | report), flush=True)
+        for name in options.runs or SIZES:
+            (run, media), size = runs[name], options.scale * SIZES[name]
+            report = run(server, media, size)
+            print(json.dumps({"run": name, "size": size} | report), flush=True)
             drift = abs(report.get("drift_seconds", 0))
             failed |= report["growth"] > MOST_GROWTH or drift > MOST_DRIFT
     sys.exit(int(failed))
