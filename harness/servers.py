@@ -14,7 +14,6 @@ from pathlib import Path
 
 import httpx
 import psutil
-import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
@@ -111,13 +110,6 @@ def running_server(*flags, environment=None, stdin=None, **settings):
                 process.wait(30)
             finally:
                 process.kill()
-
-
-@pytest.fixture(scope="module")
-def server():
-    """A server with the default settings. Import this into a test module to use it."""
-    with running_server() as running:
-        yield running
 
 
 def wait_until(condition, patience=PATIENCE):
