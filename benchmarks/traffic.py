@@ -80,7 +80,7 @@ def back_to_back(seconds: float, video: bool) -> Clip:
 def shifts(count: int, seconds: float, video: bool, split: str) -> list[Clip]:
     """People who each give a command every 10 s over an engine, in turn.
 
-    Between commands the face rests: its first pictures are played back and forth.
+    Between commands the face rests: a clip's last pictures are played back and forth.
     """
     commands, made = grid_clips(min(count + int(seconds / 10), 10), video, split), []
     noise = read_audio(CORPUS / "noise" / _ENGINES[split])
@@ -105,7 +105,7 @@ def shifts(count: int, seconds: float, video: bool, split: str) -> list[Clip]:
 
 
 def _resting(clip: Clip, count: int) -> list[bytes]:
-    return list(islice(cycle(clip.pictures[1:8] + clip.pictures[6:1:-1]), max(count, 0)))
+    return list(islice(cycle(clip.pictures[-7:] + clip.pictures[-2:-7:-1]), max(count, 0)))
 
 
 def processes(server: Server) -> list[psutil.Process]:
