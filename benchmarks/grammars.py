@@ -135,8 +135,9 @@ def changes(run: Run) -> None:
         entries = [" ".join(rng.sample(vocabulary, rng.randint(1, 3))) for _ in range(1000)]
         return _seconds(partial(recognizer.set_list, "product", entries))
 
+    # Enough changes that one would meet a full garbage collection, if they brought any about.
     times = {
-        "Replace 1,000 entries": [replacing(words) for _ in range(30)],
+        "Replace 1,000 entries": [replacing(words) for _ in range(130)],
         "The same, with no word in the dictionary": [replacing(unlisted) for _ in range(30)],
         "Switch grammars": [
             _seconds(partial(recognizer.set_grammar, each)) for each in others * 25

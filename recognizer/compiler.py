@@ -82,6 +82,8 @@ def _uncollected() -> Iterator[None]:
         yield
     finally:
         if was_collecting:
+            # Left to itself, the collector would now and then go on to the older objects.
+            gc.collect(0)
             gc.enable()
 
 
