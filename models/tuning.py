@@ -109,13 +109,15 @@ class ReadingTuning(Stored):
     largest_share: float = 0.7
     # It gets that at the first SNR or `sureness` of the sound, and none at the second.
     snrs: tuple[float, float] = (3.0, 15.0)
-    sureness: tuple[float, float] = (0.54, 0.66)
+    sureness: tuple[float, float] = (0.6, 0.68)
     # Frames are not independent, so their agreement overstates the odds.
     agreement_scale: float = 0.3
     # The log-odds that the lips go with the sound, from no trust in them to full trust.
-    agreement: tuple[float, float] = (-9.0, -2.0)
+    agreement: tuple[float, float] = (-12.0, -3.0)
     # How far the lips tend to be out of step, in frames.
     usual_offset: float = 4.0
+    # It reads a head that is turned further than the lip network can.
+    most_turned: float = 0.5
 
 
 class Tuning(Stored):

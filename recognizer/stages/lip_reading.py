@@ -12,7 +12,7 @@ from lipwise.frontends.media import TICK_FRAMES
 from lipwise.frontends.video.lips import CROP_HEIGHT, CROP_WIDTH
 from lipwise.models.decoding.search import NO_BEAM, Search
 from lipwise.models.fusion.reader_weights import lined_up, need_for_lips
-from lipwise.models.scorers.rows import Rows, posteriors
+from lipwise.models.scorers.rows import LEAST_VISIBLE, Rows, posteriors
 from lipwise.models.stored import Floats
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.stages.first_pass import with_filler
@@ -25,6 +25,12 @@ def _heard(utterance: Utterance, engine: Engine) -> Floats:
     return posteriors(utterance.audio["scores"], engine.log_priors[engine.microphone])
 
 
+def _in_view(video: Rows, engine: Engine) -> Floats:
+    facing = np.abs(video["turned"]) < engine.bundle.tuning.reading.most_turned
+    in_view: Floats = video.present * (facing & (video["visible"] > LEAST_VISIBLE))[:, 0]
+    return in_view
+
+
 def reading_share(utterance: Utterance, engine: Engine, familiarity: float) -> float:
     """The most weight that the reader could get; 0 if it is not worth running.
 
@@ -32,8 +38,8 @@ def reading_share(utterance: Utterance, engine: Engine, familiarity: float) -> f
     """
     if engine.bundle.lip_reader is None or engine.camera is None or utterance.cut:
         return 0.0
-    in_view = sum(step.rows[engine.camera].usable.sum() for step in utterance.steps)
-    if in_view < _FEWEST_FRAMES or "input" not in engine.layouts[engine.camera]:
+    video = utterance.rows[engine.camera]
+    if "input" not in video or _in_view(video, engine).sum() < _FEWEST_FRAMES:
         return 0.0
     share = 1.0
     if utterance.snr is not None:
@@ -76,7 +82,7 @@ def _fused_again(
     audio, video = utterance.audio, utterance.video
     assert video is not None
     roles = np.array(engine.roles)
-    usable = video.usable
+    usable = _in_view(video, engine)
     seen = _seen(video, engine) * usable[:, None]
     if utterance.snr is not None:
         priors = np.exp(engine.log_priors[engine.microphone])
@@ -91,6 +97,8 @@ def _fused_again(
     before = utterance.seen
     read = before + stranger * (lips[:, None] * seen - before)
     plain, pause_costs = _without_pauses(utterance)
+    # Frames that no stream could use had been taken for a pause.
+    plain[(lips > 0) & ~utterance.weights.any(axis=1)] = 0
     fused = plain + stranger * change[:, :1] * audio["scores"] + read - before
     steps, start = [], 0
     for step in utterance.steps:

@@ -69,6 +69,13 @@ def test_it_reads_with_no_sound_at_all(engine, readings):
     assert recognized(engine, muffled(engine, -25), streams=["video"]) == CHOICES[0]
 
 
+@pytest.mark.parametrize(("turned", "choice"), [(0.4, 0), (-0.6, 1)])
+def test_it_reads_a_head_that_is_half_turned(engine, readings, turned, choice):
+    rows = muffled(engine, -25)
+    Rows(rows[1], engine.layouts[1])["turned"][:] = turned
+    assert recognized(engine, rows) == CHOICES[choice]
+
+
 def test_it_is_spared_where_it_is_not_needed(engine, readings):
     covered = muffled(engine, -25)
     Rows(covered[1], engine.layouts[1])["visible"][:] = 0
