@@ -27,7 +27,7 @@ from lipwise.training.recipe.precision import mixed_precision
 BATCH = 12
 
 
-def _batch(scenes: Scenes, size: int) -> list[Tensor]:
+def batch(scenes: Scenes, size: int) -> list[Tensor]:
     drawn = [vars(scenes.draw()).values() for _ in range(size)]
     return [torch.from_numpy(np.stack(column)) for column in zip(*drawn, strict=True)]
 
@@ -37,6 +37,12 @@ def state_priors(scenes: Scenes, count: int) -> np.ndarray:
     states = np.concatenate([scenes.draw().states for _ in tqdm(range(count), "priors")])
     counts = np.bincount(states, minlength=STATE_COUNT) + 1
     return np.asarray(np.log(counts / counts.sum()), np.float32)
+
+
+def level_loss(net: AudioNet, hidden: Tensor, decibels: Tensor) -> Tensor:
+    levels = (decibels - LEVEL_ORIGIN_DB) / LEVEL_UNIT_DB
+    errors: Tensor = (net.levels(hidden) - levels.nan_to_num()).abs()
+    return 0.7 * (errors * levels.isfinite()).mean()
 
 
 def _fit(
@@ -53,7 +59,7 @@ def _fit(
     memory, compiled = net.memory(BATCH), torch.compile(lambda x: net(x, memory)[0])
 
     def losses() -> dict[str, Tensor]:
-        features, *targets = _batch(scenes, BATCH)
+        features, *targets = batch(scenes, BATCH)
         states, rows, levels = (target[:, :-DELAY] for target in targets)
         with mixed_precision():
             hidden = compiled(features)[:, DELAY:]
@@ -61,18 +67,16 @@ def _fit(
         # The teacher has not heard the corpus that tuning adds.
         rows = rows.where(rows < len(taught), -1)
         wanted = torch.from_numpy(taught[rows.numpy()]).float()
-        levels = (levels - LEVEL_ORIGIN_DB) / LEVEL_UNIT_DB
-        level_errors = (net.levels(hidden.float()) - levels.nan_to_num()).abs()
         return {
             "states": functional.cross_entropy(logits.flatten(0, 1), states.flatten()),
             "teacher": 1.5 * ((imitation - wanted).square().mean(2) * (rows >= 0)).mean(),
-            "levels": 0.7 * (level_errors * levels.isfinite()).mean(),
+            "levels": level_loss(net, hidden.float(), levels),
         }
 
     fit(parts, losses, steps, rate, checkpoint, by_muon)
 
 
-def _with_imitator(net: AudioNet) -> nn.ModuleList:
+def with_imitator(net: AudioNet) -> nn.ModuleList:
     return nn.ModuleList([net, nn.Linear(WIDTH, teacher.SIZE)])
 
 
@@ -80,8 +84,8 @@ def train_audio(scenes: Scenes, taught: np.ndarray, steps: int, checkpoint: Path
     torch.manual_seed(0)
     encoder = WhisperModel.from_pretrained("openai/whisper-tiny").encoder.eval()
     with torch.no_grad():
-        net = from_whisper(encoder, _batch(scenes, 64)[0])
-    _fit(_with_imitator(net), scenes, taught, steps, 7e-4, checkpoint)
+        net = from_whisper(encoder, batch(scenes, 64)[0])
+    _fit(with_imitator(net), scenes, taught, steps, 7e-4, checkpoint)
     return net
 
 
@@ -90,7 +94,7 @@ def tune_audio(
 ) -> AudioNet:
     """Go on from the checkpoint `start`. A quarter of the weights learn as much as all would."""
     net = AudioNet()
-    parts = _with_imitator(net)
+    parts = with_imitator(net)
     parts.load_state_dict(torch.load(start)["model"])
     tuned = [net.first, *(layer.merge for layer in net.stack)]
     tuned += [layer.contract for layer in net.stack[1::2]]

@@ -7,15 +7,16 @@ import soxr
 
 from lipwise.frontends.media import FRAME_SAMPLES, SAMPLE_RATE, Floats
 from lipwise.models.grammar.phones import SILENCE
-from lipwise.training.noise import (
-    frame_powers,
-    speech_power,
-)
+from lipwise.training.noise import at_snr, excerpt, frame_powers, speech_power
 from lipwise.training.recipe.audio.acoustics import Acoustics
 from lipwise.training.recipe.audio.labels import Labelled
 
 FRAMES = 200
 SAMPLES = FRAMES * FRAME_SAMPLES
+# The state of a frame that is not judged.
+UNKNOWN = -1
+# A talker can be known for a fainter one only so long after the speaker was heard.
+_REMEMBERED_FRAMES = 50
 
 
 @dataclass
@@ -29,6 +30,8 @@ class Scene:
 
 
 class Scenes:
+    """With `far_field`, rooms are commoner and harsher, and there are fainter talkers."""
+
     def __init__(
         self,
         corpora: dict[str, list[Labelled]],
@@ -36,9 +39,10 @@ class Scenes:
         noises: list[Floats],
         rooms: list[Floats],
         seed: int | None,
+        far_field: bool = False,
     ) -> None:
         self._rng = rng = np.random.default_rng(seed)
-        self._corpora = corpora
+        self._corpora, self._far_field = corpora, far_field
         self._shares = np.array([shares[name] for name in corpora]) / sum(shares.values())
         clips = [clip for corpus in corpora.values() for clip in corpus]
         starts = np.cumsum([0] + [len(clip.states) for clip in clips])
@@ -51,8 +55,8 @@ class Scenes:
         for name, corpus in corpora.items():
             odds = np.array([len(self._by_speaker[clip.speaker]) ** -0.3 for clip in corpus])
             self._odds[name] = odds.cumsum() / odds.sum()
-        talk = corpora["librispeech"] + corpora["speechocean"]
-        self.acoustics = Acoustics([clip.pcm for clip in talk[::3]], noises, rooms, rng)
+        self._talk = [clip.pcm for clip in corpora["librispeech"] + corpora["speechocean"]][::3]
+        self.acoustics = Acoustics(self._talk, noises, rooms, rng, -16.0 if far_field else -2.0)
 
     def _piece(self, clip: Labelled, spliced: bool) -> tuple[int, int]:
         """A span of frames. Splicing cuts out a word or two, so word order cannot be memorised."""
@@ -98,24 +102,35 @@ class Scenes:
     def draw(self) -> Scene:
         rng, acoustics = self._rng, self.acoustics
         speech, states, rows = self.speech()
-        if rng.random() < 0.18:
+        if rng.random() < (0.4 if self._far_field else 0.18):
             speech = acoustics.reverberated(speech)
         if rng.random() < 0.35:
             speech = acoustics.tilted(speech)
         power = speech_power(speech) + 1e-12
         noise = acoustics.noise(power, SAMPLES)
+        has_talker = self._far_field and rng.random() < 0.15
+        if has_talker:
+            talk = self._talk[rng.integers(len(self._talk))] / np.float32(32768)
+            talk = acoustics.reverberated(talk) if rng.random() < 0.5 else talk
+            noise = noise + at_snr(excerpt(talk, SAMPLES, rng), power, rng.uniform(11, 28))
         powers = frame_powers(speech)
         quiet = (states == SILENCE) & (rows >= 0)
         floor = np.median(powers[quiet]) if quiet.any() else 0.0
         recent = np.convolve(frame_powers(noise), np.ones(7) / 7, "same")
         spoken = np.convolve(states != SILENCE, np.ones(6))[:FRAMES] > 0
         levels = np.stack([np.where(spoken, power, np.nan), recent + floor + power * 1e-4], 1)
-        if rng.random() < 0.05:
+        if has_talker:
+            lately = np.convolve(states != SILENCE, np.ones(_REMEMBERED_FRAMES))[:FRAMES] > 0
+            states, levels[~lately] = np.where(lately, states, UNKNOWN), np.nan
+        elif rng.random() < 0.05:
             speech, states, rows = speech * 0, states * 0 + SILENCE, rows * 0 - 1
             levels[:, 0] = np.nan
         level = rng.normal(-24, 7) if rng.random() < 0.85 else rng.uniform(-65, -30)
         gain = 10 ** (level / 10) / power
-        mixed = ((speech + noise) * np.float32(gain**0.5)).clip(-1, 1)
+        limit = 1.0
+        if self._far_field and rng.random() < 0.06:
+            limit = min(10 ** (level / 20) * rng.uniform(0.2, 2), limit)
+        mixed = ((speech + noise) * np.float32(gain**0.5)).clip(-limit, limit)
         mel = acoustics.log_mel(mixed)
         decibels = (10 * np.log10(levels * gain)).astype(np.float32)
         return Scene(mel.reshape(FRAMES, -1), states, rows, decibels)

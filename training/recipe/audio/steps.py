@@ -14,9 +14,14 @@ from lipwise.frontends.media import FRAME_SAMPLES, Floats
 from lipwise.models.decoding.alignment import align
 from lipwise.models.scorers.network import NetworkScorer
 from lipwise.training.noise import read_noises
-from lipwise.training.recipe.audio import network, voice_activity
+from lipwise.training.recipe.audio import far_field, network, voice_activity
 from lipwise.training.recipe.audio.export import export
-from lipwise.training.recipe.audio.fitting import state_priors, train_audio, tune_audio
+from lipwise.training.recipe.audio.fitting import (
+    state_priors,
+    train_audio,
+    tune_audio,
+    with_imitator,
+)
 from lipwise.training.recipe.audio.labels import Labelled, label, load_labelled, save_labelled
 from lipwise.training.recipe.audio.scenes import Scenes
 from lipwise.training.recipe.audio.synthesis import synthesize
@@ -30,6 +35,8 @@ _SHARES = {"librispeech": 47.0, "speechocean": 15, "commands": 15, "an4": 13, "s
 _TUNING_SHARES = {**_SHARES, "grid": 28}
 _OTHER_VOICES = 3
 _STEPS, _TUNING_STEPS, _PRIOR_SCENES, _SCALE_SCENES = 16_000, 6000, 2000, 48
+_FAR_FIELD_SHARES = {"librispeech": 46.0, "speechocean": 14, "commands": 16, "an4": 12, "grid": 12}
+_FAR_FIELD_STEPS = 2400
 _VOICE_SCENES, _VOICE_STEPS = 9000, 4000
 # Chosen on `valid`. Dividing by the full priors favours rare phones, and hears speech in babble.
 _PRIOR_SCALE, _SILENCE_PRIOR_LEAD = 0.7, 1.2
@@ -74,13 +81,13 @@ def _labelled(work: Work, name: str) -> list[Labelled]:
     return load_labelled(work.made(f"{name}.npz", make))
 
 
-def _scenes(work: Work, shares: dict[str, float]) -> Scenes:
+def _scenes(work: Work, shares: dict[str, float], far: bool = False) -> Scenes:
     corpora = {name: _labelled(work, name) for name in shares}
     noises, rooms = (
         list(read_noises([work.corpus / folder]).values()) for folder in ("noise/train", "rooms")
     )
     # A resumed run must not repeat the scenes that it has already had.
-    return Scenes(corpora, shares, noises, rooms, seed=None)
+    return Scenes(corpora, shares, noises, rooms, seed=None, far_field=far)
 
 
 def labelled_speech(work: Work) -> list[Labelled]:
@@ -120,6 +127,24 @@ def tuned_audio(work: Work) -> NetworkScorer:
         draft.write_bytes(_exported(net, scenes, work))
 
     return plain.model_copy(update={"graph": work.made("audio-tuned.onnx", tune).read_bytes()})
+
+
+def far_field_audio(work: Work) -> NetworkScorer:
+    """`tuned_audio`, having also heard distant voices and fainter talkers. This one is shipped."""
+    tuned = tuned_audio(work)
+
+    def posteriors() -> np.ndarray:
+        clips = [clip for name in _FAR_FIELD_SHARES for clip in _labelled(work, name)]
+        return far_field.clean_posteriors(tuned, clips)
+
+    def tune(draft: Path) -> None:
+        net, clean = network.AudioNet(), work.array("posteriors.npy", posteriors)
+        with_imitator(net).load_state_dict(torch.load(work.folder / "audio-tuned.pt")["model"])
+        scenes, steps = _scenes(work, _FAR_FIELD_SHARES, far=True), work.scaled(_FAR_FIELD_STEPS)
+        far_field.tune(net, scenes, clean, steps, work.folder / "audio-far-field.pt")
+        draft.write_bytes(_exported(net, scenes, work))
+
+    return tuned.model_copy(update={"graph": work.made("audio-far-field.onnx", tune).read_bytes()})
 
 
 def voice_activity_weights(work: Work) -> Path:
