@@ -9,7 +9,13 @@ import typer
 
 from lipwise.configs.text import ConfigError
 from lipwise.training.recipe import assembly, streams
-from lipwise.training.recipe.audio.steps import labelled_speech, plain_audio, taught, tuned_audio
+from lipwise.training.recipe.audio.steps import (
+    far_field_audio,
+    labelled_speech,
+    plain_audio,
+    taught,
+    tuned_audio,
+)
 from lipwise.training.recipe.data_files import restore_data_files
 from lipwise.training.recipe.fusion.ablations import ablations
 from lipwise.training.recipe.fusion.steps import first_pass, fused
@@ -25,6 +31,7 @@ STEPS: dict[str, Callable[[Work], object]] = {
     "teacher": taught,
     "audio": plain_audio,
     "audio-tuning": tuned_audio,
+    "audio-far-field": far_field_audio,
     "tuning": streams.tuning,
     "mouths": mouths,
     "lips": lambda work: trained_lips(work, SHIPPED_LIPS),

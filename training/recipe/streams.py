@@ -7,7 +7,7 @@ from lipwise.models.decoding.units import PhoneUnits
 from lipwise.models.fusion.rules import CONTEXT, GateRule
 from lipwise.models.tuning import Tuning
 from lipwise.recognizer.engine import Engine
-from lipwise.training.recipe.audio.steps import tuned_audio
+from lipwise.training.recipe.audio.steps import far_field_audio
 from lipwise.training.recipe.lips.folds import SHIPPED_LIPS, Fold
 from lipwise.training.recipe.lips.reader_steps import trained_reader
 from lipwise.training.recipe.lips.steps import trained_lips
@@ -31,7 +31,7 @@ def _blank_gate(work: Work) -> GateRule:
 
 
 def _untuned(work: Work, fold: Fold | None) -> Bundle:
-    audio = tuned_audio(work)
+    audio = far_field_audio(work)
     streams = [
         Stream(name="audio", medium="audio", front_end="log_mel", scorer=audio, keeps_input=True)
     ]

@@ -10,10 +10,25 @@ from lipwise.frontends.media import SAMPLE_RATE, Decibels, Floats
 from lipwise.training.noise import at_snr, babble, coloured, excerpt, switched
 
 
+def made_up_room(
+    measured: list[Floats], least_direct: Decibels, rng: np.random.Generator
+) -> Floats:
+    """An impulse response, in which the direct sound is at least `least_direct` over the rest."""
+    if rng.random() < 0.3:
+        response = measured[rng.integers(len(measured))]
+        response = response[np.abs(response).argmax() :][:12000].copy()
+        response[40:] *= rng.uniform(0.3, 1.5)
+    else:
+        seconds = np.arange(12000) / SAMPLE_RATE
+        tail = rng.normal(size=12000) * 10 ** (-3 * seconds / rng.uniform(0.1, 0.8))
+        tail *= 10 ** (-rng.uniform(least_direct, 14) / 20) / np.linalg.norm(tail)
+        response = np.where(seconds == 0, 1.0, tail).astype(np.float32)
+    unit: Floats = response / np.linalg.norm(response)
+    return unit
+
+
 class Acoustics:
-    """`talk` is 16-bit speech to make babble of. In the made-up rooms, the direct sound is at
-    least `least_direct` over the reverberation.
-    """
+    """`talk` is 16-bit speech to make babble of. `least_direct` is as for `made_up_room`."""
 
     def __init__(
         self,
@@ -23,8 +38,8 @@ class Acoustics:
         rng: np.random.Generator,
         least_direct: Decibels = -2.0,
     ) -> None:
-        self._rng, self._least_direct = rng, least_direct
-        self._rooms = [self._room(rooms) for _ in range(200)]
+        self._rng = rng
+        self._rooms = [made_up_room(rooms, least_direct, rng) for _ in range(200)]
         self._filters = [mel_filters(warp=warp) for warp in np.linspace(0.9, 1.1, 21)]
         talkers = [pcm / np.float32(32768) for pcm in talk]
         self._babbles = [
@@ -37,20 +52,6 @@ class Acoustics:
             for speed in (0.6, 0.8, 1.0, 1.25, 1.6)
         ]
         self._hisses = [coloured(12 * SAMPLE_RATE, rng.uniform(-0.2, 1.6), rng) for _ in range(60)]
-
-    def _room(self, measured: list[Floats]) -> Floats:
-        rng = self._rng
-        if rng.random() < 0.3:
-            response = measured[rng.integers(len(measured))]
-            response = response[np.abs(response).argmax() :][:12000].copy()
-            response[40:] *= rng.uniform(0.3, 1.5)
-        else:
-            seconds = np.arange(12000) / SAMPLE_RATE
-            tail = rng.normal(size=12000) * 10 ** (-3 * seconds / rng.uniform(0.1, 0.8))
-            tail *= 10 ** (-rng.uniform(self._least_direct, 14) / 20) / np.linalg.norm(tail)
-            response = np.where(seconds == 0, 1.0, tail).astype(np.float32)
-        unit: Floats = response / np.linalg.norm(response)
-        return unit
 
     def tilted(self, samples: Floats) -> Floats:
         """Duller or brighter. Speech and noise get their own tilts, which decide what is masked."""
