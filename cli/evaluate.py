@@ -89,7 +89,7 @@ def evaluate(
     switching: Annotated[str, typer.Option(help="SNRs of noise that starts and stops.")] = "-12",
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="For the reports.")] = Path("results"),
     cache: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Keep lip scores here between runs.")
+        Path | None, typer.Option(metavar="FOLDER", help="Keep lip scores and mouth pictures here.")
     ] = None,
     sensitivity: options.Sensitivity = None,
     profile: options.ProfilePath = None,

@@ -14,6 +14,7 @@ from pydantic import Field, ValidationError
 
 from lipwise.models.decoding.confidence import Calibration
 from lipwise.models.decoding.units import PhoneUnits, WordUnits
+from lipwise.models.decoding.word_confidence import Confidence
 from lipwise.models.fusion.noise_rules import AmbiguityRule, NoiseFactorRule
 from lipwise.models.fusion.reliability import UNINFORMED
 from lipwise.models.fusion.rules import FixedRule, GateRule, SigmoidRule
@@ -70,15 +71,15 @@ class SecondPass(Stored):
     """A network that rescores the N best; the audio stream must keep its log-mel input.
 
     `weights` are those of a sentence's frame score, decoder score and count of words. `gate` judges
-    by the first pass's features whether the network need run. `word_calibration` gives each word's
-    chance, and `calibration` the sentence's.
+    by the first pass's features whether the network need run. Confidence is fitted `by_frames`,
+    for after its encoder, and `by_decoder`.
     """
 
     folder: Path = Field(exclude=True)
     weights: Array
     gate: Calibration | None = None
-    word_calibration: Calibration | None = None
-    calibration: Calibration | None = None
+    by_frames: Confidence | None = None
+    by_decoder: Confidence | None = None
 
     @cached_property
     def network(self) -> SecondPassNetwork:

@@ -53,8 +53,8 @@ class KeywordTuning(Stored):
     # A phrase is sighted where it beats a filler that pays this much a frame.
     filler_cost: float = 2.3
     # The log-odds that it was said, from the features of the first pass and from those of both.
-    first_weights: tuple[float, ...] = (-8.66, 3.05, 1.57, 1.01, -1.48, -2.11)
-    second_weights: tuple[float, ...] = (-4.99, 2.61, 1.25, -0.41, -2.22, -0.38, 0.47, -0.37)
+    first_weights: tuple[float, ...] = (-9.89, 2.92, 1.48, 1.46, -1.51, -2.48)
+    second_weights: tuple[float, ...] = (-8.25, 2.62, 1.01, 0.26, -1.24, -1.07, 0.59, -0.41, 1.84)
     # Below this chance by the first pass, the second is spared.
     hopeless: float = 0.01
 

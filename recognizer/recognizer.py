@@ -88,8 +88,8 @@ class Recognizer:
         sampler, report = self._scoring.sampler, self._report
         for block in blocks:
             may_rest = self._muted or self._first_pass.is_idle
-            may_rest &= self._hears and report.is_current and not sampler.mouth_moves
-            if self._wake_stage.rests(block, may_rest, report.last.snr_db):
+            may_rest &= self._hears and report.is_current
+            if self._wake_stage.rests(block, may_rest, report.last.snr_db, sampler.mouth_moves):
                 yield report.at_rest(sampler.look(block.captured, asleep=True).status)
             else:
                 yield from self._scored([block])
@@ -138,7 +138,8 @@ class Recognizer:
         n_best = rank(utterance, engine)
         if n_best and not self._prompt and needs_second_pass(utterance, n_best, engine, reject):
             # A stream that never rejects keeps the first pass's sentence, for want of another.
-            n_best = rescore(utterance, n_best, engine) or (None if reject else n_best)
+            rescored = rescore(utterance, n_best, engine, self._settings)
+            n_best = rescored or (None if reject else n_best)
         self._last_ranked = heard, (utterance, n_best)
         return utterance, n_best
 

@@ -5,27 +5,31 @@ language model too, so that rival is weighed against what the decoder expects wi
 and is aligned with the frames: a real near miss also fits those better.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from lipwise.models.decoding.alignment import Alignment, align
+from lipwise.models.decoding.confidence import Calibration
 from lipwise.models.decoding.units import WordHmm
+from lipwise.models.grammar.lexicon import Pronunciation, is_listed, pronunciations
 from lipwise.models.scorers.second_pass import PieceScores
-from lipwise.models.scorers.word_pieces import END, PROMPT, Equivalents
-from lipwise.models.stored import Floats
+from lipwise.models.scorers.word_pieces import END, PROMPT, Equivalents, WordPieces
+from lipwise.models.stored import Floats, Stored
 
 _MOST_RIVALS, _HOPELESS_LEAD, _HOPELESS_GAIN = 6, -3.0, -30.0
 _LEAST_LEAD = -12.0
 # How much of the decoder's own expectation is taken out of its scores; chosen on `valid`.
 LANGUAGE_MODEL_SHARE = 0.5
-TEENS_AND_TENS = [
-    {"fourteen", "forty"},
-    *({f"{stem}teen", f"{stem}ty"} for stem in ("thir", "fif", "six", "seven", "eigh", "nine")),
-]
-# The log-odds on the one of a pair that the grammar has, before either is heard.
-_GRAMMARS_FAVOUR = 1.0
+_TEENS = {f"{stem}teen": f"{stem}ty" for stem in ("thir", "fif", "six", "seven", "eigh", "nine")}
+_TEENS["fourteen"] = "forty"
+TWINS = _TEENS | {ten: teen for teen, ten in _TEENS.items()}
+# The log-odds on the twin that the grammar has, before either is heard; and what the other's lead
+# is worth, by the decoder and by the frames.
+_GRAMMARS_FAVOUR, _DECODER_WEIGHT, _FRAMES_WEIGHT = 0.6, 0.5, 0.25
+# A word whose wording does not count may still have swallowed one that does.
+_FREE_WORDS_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,22 @@ class Spelled:
     pieces: list[Equivalents]
     word_of: list[int]
     known: np.ndarray
+
+
+def spell(
+    sentences: list[list[str]], pieces: WordPieces, own: Mapping[str, list[Pronunciation]]
+) -> list[Spelled]:
+    """`own` is the pronunciations that a grammar gives."""
+    words = {word for sentence in sentences for word in sentence}
+    spellings = {w: pieces.spell(w, own.get(w) or pronunciations(w)) for w in words}
+    known = {word: word not in own and is_listed(word) for word in words}
+    spelled = []
+    for sentence in sentences:
+        word_of = [number for number, word in enumerate(sentence) for _ in spellings[word]]
+        in_pieces: list[Equivalents] = [alike for word in sentence for alike in spellings[word]]
+        knowable = np.array([*(known[sentence[number]] for number in word_of), True])
+        spelled.append(Spelled(sentence, in_pieces, [*word_of, len(sentence)], knowable))
+    return spelled
 
 
 @dataclass(frozen=True)
@@ -83,13 +103,16 @@ def _rival_word(spelled: Spelled, place: int, rival: int, texts: list[str]) -> t
     return at, text.strip(" '")
 
 
-def _decoder_features(
+def decoder_features(
     spelled: Spelled,
     heard: PieceScores,
     expected: PieceScores,
     sentence: AlignedSentence,
     texts: list[str],
-) -> np.ndarray:
+) -> Floats:
+    """A row for each word, and one for the sentence's end. `expected` is what the decoder gives
+    the pieces and their rivals without the sound.
+    """
     leads = np.where(spelled.known, heard.leads, _LEAST_LEAD).clip(_LEAST_LEAD)
     firsts = np.flatnonzero(np.diff(spelled.word_of, prepend=-1))
     counts = np.diff(firsts, append=len(leads))
@@ -114,20 +137,22 @@ def _decoder_features(
         counts,
         ~spelled.known[firsts] * 4,
     ]
-    return np.column_stack(columns)
+    return _compressed(np.column_stack(columns))
 
 
-def _frame_features(sentence: AlignedSentence) -> np.ndarray:
+def frame_features(sentence: AlignedSentence, trust: float) -> Floats:
+    """Rows as for the decoder. `trust` is the sound's stream weight."""
     frames, classes, spans = sentence.frames, sentence.alignment.classes, sentence.alignment.spans
     best = frames.max(axis=1)
     deficit, spoken = best - frames[np.arange(len(frames)), classes], classes > 0
     rows, previous, usual = [], 0, deficit[spoken].mean()
+    total, frames_spoken, peak = deficit[spoken].sum(), spoken.sum(), best[spoken].mean()
     for start, stop in [*spans, (len(frames), len(frames))]:
         own = deficit[start:stop]
         changes = np.flatnonzero(np.diff(classes[start:stop], prepend=-1))
         phones = np.convolve(np.add.reduceat(own, changes), np.ones(2)) if len(own) else [0]
         length = max(stop - start, 1)
-        elsewhere = (deficit[spoken].sum() - own.sum() + 5 * usual) / (spoken.sum() - len(own) + 5)
+        elsewhere = (total - own.sum() + 5 * usual) / (frames_spoken - len(own) + 5)
         rows.append(
             [
                 own.sum() / length * 4,
@@ -136,27 +161,16 @@ def _frame_features(sentence: AlignedSentence) -> np.ndarray:
                 elsewhere * 4,
                 len(changes) / 2,
                 (stop - start) / max(len(changes), 1),
-                best[spoken].mean(),
+                peak,
+                4 * trust,
+                len(spans) / 2,
             ]
         )
         previous = stop
-    return np.array(rows)
+    return _compressed(np.array(rows))
 
 
-def word_features(
-    spelled: Spelled,
-    heard: PieceScores,
-    expected: PieceScores,
-    sentence: AlignedSentence,
-    texts: list[str],
-    trust: float,
-) -> Floats:
-    """A row for each word, and one for the sentence's end. `expected` is what the decoder gives
-    the pieces and their rivals without the sound, and `trust` is the sound's stream weight.
-    """
-    decoded = _decoder_features(spelled, heard, expected, sentence, texts)
-    shared = np.tile([4 * trust, len(spelled.words) / 2], (len(decoded), 1))
-    features = np.column_stack([decoded, _frame_features(sentence), shared])
+def _compressed(features: np.ndarray) -> Floats:
     return np.array(np.arcsinh(features / 2), np.float32)
 
 
@@ -168,18 +182,37 @@ def decoder_support(heard: PieceScores, expected: PieceScores) -> Floats:
     return np.array(np.arcsinh([raised.sum() / 8, np.median(raised[:-1]) / 2]), np.float32)
 
 
-def teens_and_tens(spelled: Spelled, heard: PieceScores, texts: list[str], trust: float) -> Floats:
+def teens_and_tens(
+    spelled: Spelled, heard: PieceScores, sentence: AlignedSentence, trust: float
+) -> Floats:
     """The most chance that each word, and the end, can have. "Fifteen" and "fifty" differ by too
-    little for the frames to show, and neither is likelier in prose, so the decoder is believed.
+    little for the fitted networks to notice, so each is weighed against its twin.
     """
     most = np.ones(len(spelled.words) + 1, np.float32)
-    for at, rival, lead in zip(spelled.word_of[:-1], heard.rivals, heard.leads, strict=False):
-        if {spelled.words[at], texts[rival].strip()} in TEENS_AND_TENS:
-            most[at] = 1 / (1 + np.exp(trust * lead - _GRAMMARS_FAVOUR))
+    for at, word in enumerate(spelled.words):
+        if word in TWINS:
+            # The twin leads by no more than the decoder's best rival does.
+            lead = _DECODER_WEIGHT * trust * heard.leads[spelled.word_of.index(at)]
+            lead += _FRAMES_WEIGHT * sentence.gain(at, TWINS[word])
+            most[at] = 1 / (1 + np.exp(min(lead - _GRAMMARS_FAVOUR, 30)))
     return most
 
 
-def sentence_features(word_chances: Floats, meaning_share: float) -> Floats:
-    """What the second pass adds to the first's confidence features."""
-    chances = np.array([meaning_share, word_chances.prod(), word_chances.min()])
+def sentence_features(word_chances: Floats, free: list[int], meaning_share: float) -> Floats:
+    """What the words' chances add to the sentence's confidence features."""
+    counted = word_chances.copy()
+    counted[free] **= _FREE_WORDS_SHARE
+    chances = np.array([meaning_share, counted.prod(), counted.min()])
     return np.array(np.log((chances + 1e-4) / (1 + 1e-4 - chances)), np.float32)
+
+
+class Confidence(Stored):
+    """`words` gives each word's chance, and `sentence` takes what follows from those."""
+
+    words: Calibration
+    sentence: Calibration
+
+    def of_words(self, features: Floats, free: list[int], share: float) -> tuple[Floats, Floats]:
+        """The chances, and their `sentence_features`."""
+        chances = self.words(features)[:, 0]
+        return chances, sentence_features(chances, free, share)

@@ -9,8 +9,8 @@ import numpy as np
 from lipwise.frontends.audio.spectrum import LogMel
 from lipwise.frontends.media import BLOCK_FRAMES, FRAME_RATE, Seconds
 from lipwise.models.decoding.alignment import align
+from lipwise.models.decoding.word_confidence import spell
 from lipwise.models.grammar.expressions import GrammarError
-from lipwise.models.grammar.lexicon import pronunciations
 from lipwise.models.grammar.text_normalisation import spoken_words
 from lipwise.models.scorers.rows import StreamRows
 from lipwise.models.scorers.second_pass import Encoded, SecondPassNetwork
@@ -24,8 +24,10 @@ from lipwise.recognizer.stages.spotting import Spot, Spotter
 # The deficits are means over the frames and over the states. A decoder is a language model too, so
 # beside its score for a phrase stands the one that it gives with nothing to hear.
 FIRST_FEATURES = ("bias", "log_states", "pause_before", "clarity", "deficit", "states_deficit")
-SECOND_FEATURES = (*FIRST_FEATURES, "decoder", "decoder_prior")
-_BEFORE_FRAMES, _MARGIN_FRAMES, _PRIOR_FRAMES = 15, 3, 40
+SECOND_FEATURES = (*FIRST_FEATURES, "decoder", "decoder_prior", "pause_after")
+_BEFORE_FRAMES, _PRIOR_FRAMES = 15, 40
+# The second pass hears this much on each side of the phrase, and more of a pause.
+_MARGIN_FRAMES, _PAUSE_FRAMES = 3, 10
 # One frame may be misheard altogether.
 _WORST_DEFICIT = 5.0
 
@@ -47,6 +49,17 @@ class Sighting:
 
 def _chance(features: Floats, weights: Sequence[float]) -> float:
     return float(0.5 + 0.5 * np.tanh(features @ np.array(weights) / 2))
+
+
+def _pause_share(outwards: Floats) -> float:
+    """Of the frames on one side of a phrase, beyond its margin."""
+    beyond = outwards[_MARGIN_FRAMES:]
+    return float((beyond.argmax(axis=1) == 0).mean()) if len(beyond) else 1.0
+
+
+def _margin(outwards: Floats) -> int:
+    is_speech = outwards[_MARGIN_FRAMES:_PAUSE_FRAMES].argmax(axis=1) > 0
+    return min(_MARGIN_FRAMES + int(np.append(is_speech, True).argmax()), len(outwards))
 
 
 class Keywords:
@@ -85,8 +98,7 @@ class Keywords:
         if (fit := self._fit(words, fused[span])) is None:
             return None
         states, *deficits = fit
-        before = fused[max(span.start - _BEFORE_FRAMES, 0) : max(span.start - _MARGIN_FRAMES, 0)]
-        pause = float((before.argmax(axis=1) == 0).mean()) if len(before) else 1.0
+        pause = _pause_share(fused[: span.start][::-1][:_BEFORE_FRAMES])
         clarity = fused[span].max(axis=1).mean()
         features = np.array([1, np.log(states), pause, clarity, *deficits], np.float32)
         return Sighting(text, words, steps, fused, span, features)
@@ -110,8 +122,9 @@ class Keywords:
         audio = StreamRows.joined([step.rows for step in sighting.steps]).audio
         if engine.bundle.second_pass is None or not audio.present.any():
             return None
-        network, lead = engine.bundle.second_pass.network, min(span.start, _MARGIN_FRAMES)
-        encoded = network.encode(audio["input"][span.start - lead : span.stop + _MARGIN_FRAMES])
+        network, after = engine.bundle.second_pass.network, sighting.fused[span.stop :]
+        lead = _margin(sighting.fused[: span.start][::-1])
+        encoded = network.encode(audio["input"][span.start - lead : span.stop + _margin(after)])
         reheard = encoded.states[lead:][: span.stop - span.start]
         scores: Floats = sighting.fused[span] + reheard - engine.log_priors[engine.microphone]
         scores /= 2
@@ -120,13 +133,12 @@ class Keywords:
         if (prior := self._priors.get(sighting.text)) is None:
             nothing = network.encode(np.zeros((_PRIOR_FRAMES, LogMel.size), np.float32))
             prior = self._priors[sighting.text] = self._decoded(network, nothing, sighting.words)
-        decoder = self._decoded(network, encoded, sighting.words)
-        return np.array([*sighting.features[:-2], *fit[1:], decoder, prior], np.float32)
+        added = self._decoded(network, encoded, sighting.words), prior, _pause_share(after)
+        return np.array([*sighting.features[:-2], *fit[1:], *added], np.float32)
 
     def _decoded(self, network: SecondPassNetwork, encoded: Encoded, words: list[str]) -> float:
-        own = self._grammar.pronunciations
-        spelled = (network.pieces.spell(w, own.get(w) or pronunciations(w)) for w in words)
-        (scored,) = network.score(encoded, [[alike for word in spelled for alike in word]])
+        (spelled,) = spell([words], network.pieces, self._grammar.pronunciations)
+        (scored,) = network.score(encoded, [spelled.pieces])
         return float(scored.log_probabilities[:-1].sum())
 
     def verify(self, sighting: Sighting, sensitivity: float) -> Keyword | None:

@@ -59,7 +59,7 @@ def _by_meaning(
     grammar, pooled = utterance.grammar, dict[frozenset[Hashable], Candidate]()
     for number in np.argsort(-shares, kind="stable").tolist():
         words = hypotheses[number].words
-        meanings = grammar.meanings(words[len(grammar.wake) :])
+        meanings = utterance.meanings(tuple(words[len(grammar.wake) :]))
         keys = frozenset(meaning.key for meaning in meanings)
         pooled.setdefault(keys, Candidate(words, number, meanings, 0.0)).share += float(
             shares[number]

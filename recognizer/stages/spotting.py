@@ -12,8 +12,8 @@ from lipwise.models.decoding.units import WordHmm
 from lipwise.models.grammar.automaton import WordNetwork
 from lipwise.models.stored import Floats, Indices
 
-# A phrase has ended once its score has not risen for this long.
-_SETTLING_FRAMES = 4
+# A phrase has ended once its score has not risen for this long. What follows it is evidence too.
+_SETTLING_FRAMES = 9
 # A pause between a phrase's words costs this much a frame, which bounds it.
 _PAUSE_COST = 0.3
 _SLOWEST_FRAMES_PER_STATE = 15

@@ -1,12 +1,14 @@
 """What the first pass hands to the stages after it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from lipwise.frontends.media import FRAME_RATE, Seconds
 from lipwise.models.decoding.search import Hypothesis
+from lipwise.models.grammar.meaning import Meaning
 from lipwise.models.scorers.rows import Rows, StreamRows
 from lipwise.models.stored import Floats
 from lipwise.recognizer.compiler import CompiledGrammar
@@ -30,6 +32,11 @@ class Utterance:
     talk_before: tuple[float, float]
     cut: bool = False
     read: Floats | None = None
+
+    @cached_property
+    def meanings(self) -> Callable[[tuple[str, ...]], list[Meaning]]:
+        """As the grammar's, but each pass ranks much the same sentences, so they are kept."""
+        return cache(self.grammar.meanings)
 
     @cached_property
     def fused(self) -> Floats:

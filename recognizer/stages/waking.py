@@ -7,7 +7,7 @@ from lipwise.frontends.media import Decibels
 from lipwise.recognizer.stages.blocks import Block
 
 # Waking costs far less than a lost command, so a faint chance of speech is enough.
-# It may be a little less faint where speech has lately been clear.
+# Where speech has lately been clear it may be less faint, and a moving mouth is no sign.
 _LEAST_CHANCE, _LEAST_CHANCE_IF_CLEAR, _CLEAR_SNR = 0.01, 0.04, 10.0
 # A voice is noticed late, so on waking these last blocks are scored after all.
 _HISTORY_BLOCKS = 4
@@ -25,12 +25,15 @@ class WakeStage:
         self._level = 0.0
         self._blocks_to_rest = _QUIET_BLOCKS
 
-    def rests(self, block: Block, may_rest: bool, snr: Decibels | None) -> bool:
+    def rests(self, block: Block, may_rest: bool, snr: Decibels | None, mouth_moves: bool) -> bool:
         """Whether `block` need not be scored for now."""
         chance, level = self._voice_activity(block.log_mel)
         if not self._rested:
             self._level = level
-        if chance > (_LEAST_CHANCE_IF_CLEAR if (snr or 0) > _CLEAR_SNR else _LEAST_CHANCE):
+        is_clear = (snr or 0) > _CLEAR_SNR
+        if chance > _LEAST_CHANCE_IF_CLEAR or (
+            not is_clear and (chance > _LEAST_CHANCE or mouth_moves)
+        ):
             self._blocks_to_rest = max(self._blocks_to_rest, _QUIET_BLOCKS + 1)
         if abs(level - self._level) > _DRIFT_DB:
             self._blocks_to_rest = _FOLLOWING_BLOCKS + 1

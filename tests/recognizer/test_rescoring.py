@@ -9,6 +9,7 @@ from harness.rooms import Rooms
 from harness.voices import hiss, speech
 from lipwise.frontends.files import FileSource
 from lipwise.frontends.media import AudioChunk
+from lipwise.models.scorers.second_pass import SecondPassNetwork
 from lipwise.recognizer import recognizer as recognizer_module
 from lipwise.recognizer.engine import default_engine
 from lipwise.recognizer.recognizer import Recognizer
@@ -34,6 +35,18 @@ def test_speech_is_rescored_and_a_noisy_room_is_not():
     (verdict,) = verdicts(["open the door"], hiss(5) + speech("open the door") + hiss(5))
     assert was_rescored(verdict)
     assert verdict.final.text == "open the door"
+
+
+@pytest.mark.parametrize(
+    ("said", "decoded"),
+    [("open the door", False), ("open the drawer", True), ("open door fifteen", True)],
+)
+def test_the_decoder_runs_only_for_what_the_frames_leave_in_doubt(monkeypatch, said, decoded):
+    runs, score = [], SecondPassNetwork.score
+    monkeypatch.setattr(SecondPassNetwork, "score", lambda *own: runs.append(1) or score(*own))
+    (verdict,) = verdicts(["open the door", "open door fifteen"], speech(said))
+    assert was_rescored(verdict)
+    assert bool(runs) == decoded
 
 
 @pytest.mark.parametrize("more", ["", "slowly"])

@@ -15,6 +15,7 @@ from lipwise.models.grammar.lexicon import pronunciations
 from lipwise.recognizer.engine import Engine
 from lipwise.training.evaluation.replay import score
 from lipwise.training.noise import changing_noise, mix, read_noises, speech_power, within_range
+from lipwise.training.recipe.audio.acoustics import made_up_room
 from lipwise.training.recipe.fusion.calibration import Attempt
 from lipwise.training.recipe.fusion.made_up_grammars import MadeUpGrammars
 from lipwise.training.recipe.second_pass.transcripts import transcribed
@@ -60,11 +61,8 @@ class AudioAttempts:
 
     def _rows(self, samples: Floats, clean: float) -> list[Floats]:
         rng = self._rng
-        if rng.random() < 0.12:
-            room = self._random.choice(self._rooms)
-            samples = fftconvolve(samples, room[np.abs(room).argmax() :] / np.linalg.norm(room))[
-                : len(samples)
-            ]
+        if rng.random() < 0.15:
+            samples = fftconvolve(samples, made_up_room(self._rooms, -12.0, rng))[: len(samples)]
         if rng.random() < 0.12:
             padded = np.pad(samples, int(rng.integers(2 * SAMPLE_RATE)))
             samples = mix(padded, self._random.choice(self._talk)[1], rng.uniform(13, 28), rng)
@@ -178,12 +176,12 @@ class AudioAttempts:
 
     def _other_talk(self) -> Iterator[Attempt]:
         """`valid` has only minutes of talk, so `train` adds more."""
-        for _, samples in self._talk + self._said("wild", "train"):
+        for text, samples in self._talk + self._said("wild", "train"):
             rows = self._rows(samples, 0.7)
             for grammar in self._any_grammars():
-                yield Attempt("talk", grammar, rows, "")
-        for _, samples in self._said("librispeech", "train", 150):
-            yield Attempt("talk", "commands", self._rows(samples, 0.8), "")
+                yield Attempt("talk", grammar, rows, "", talk=text)
+        for text, samples in self._said("librispeech", "train", 150):
+            yield Attempt("talk", "commands", self._rows(samples, 0.8), "", talk=text)
 
     def _noise(self) -> Iterator[Attempt]:
         """An hour of noises that come, go and overlap."""

@@ -1,32 +1,33 @@
 """Fit what joins the second pass to the first: its gate and its confidence."""
 
-import random
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
-from tqdm import tqdm
 
 from lipwise.frontends.media import Floats
-from lipwise.models.bundle import Bundle, SecondPass
-from lipwise.models.decoding.confidence import Calibration
+from lipwise.models.bundle import SecondPass
+from lipwise.models.decoding.confidence import FEATURES
+from lipwise.models.decoding.word_confidence import Confidence, sentence_features
 from lipwise.models.grammar.lexicon import pronunciations
-from lipwise.models.scorers.rows import Rows
 from lipwise.recognizer.engine import Engine
-from lipwise.recognizer.stages.rescoring import needs_second_pass, rescore, with_confidence
-from lipwise.training.evaluation.replay import score_file
-from lipwise.training.noise import mix
-from lipwise.training.recipe.fusion.attempts import grid_near_miss
+from lipwise.recognizer.stages.ranking import NBest
+from lipwise.recognizer.stages.rehearing import rehear
+from lipwise.recognizer.stages.rescoring import (
+    HOPELESS,
+    by_decoder,
+    by_frames,
+    free_words,
+    needs_second_pass,
+)
 from lipwise.training.recipe.fusion.calibration import (
     Attempt,
     Example,
-    fit_calibration,
+    examples,
     fit_network,
 )
-from lipwise.training.recipe.work import Work
 
-_SEEN_SENTENCES = 700
 # Larger networks, and these features, fit our phrases better and other people's grammars worse.
 _IGNORED = (
     "worst_word_deficit",
@@ -37,47 +38,6 @@ _IGNORED = (
     "peak",
     "talk_lately",
 )
-
-
-def seen_attempts(
-    engine: Engine, work: Work, noises: list[Floats], effort: float
-) -> Iterator[Attempt]:
-    """GRID with the camera. The lips trained on these faces and misread a stranger's far more
-    often, so each sentence's lip scores are blended with another's.
-    """
-    rng, chooser, camera = np.random.default_rng(3), random.Random(3), engine.camera
-    assert camera is not None
-    groups = [work.entries("grid", split) for split in ("valid", "faces")]
-    clips = [
-        [
-            (e.text, score_file(engine, e.path, work.folder / "scores"))
-            for e in group[: max(round(60 * effort), 2)]
-        ]
-        for group in groups
-    ]
-    for _ in range(round(_SEEN_SENTENCES * effort)):
-        (text, clip), (_, other) = chooser.choices(chooser.choice(clips), k=2)
-        snr = rng.uniform(-9, 15) if rng.random() < 0.8 else 40
-        rows = clip.hearing(engine, mix(clip.samples, chooser.choice(noises), snr, rng))
-        rows[camera] = rows[camera].copy()
-        frames = min(len(rows[camera]), len(other.rows[camera]))
-        own, stray = (
-            Rows(r[camera][:frames], engine.layouts[camera])["scores"] for r in (rows, other.rows)
-        )
-        own += np.float32(rng.uniform(0.1, 0.6)) * (stray - own)
-        yield Attempt("sentence", "grid", rows, text)
-        if rng.random() < 0.3:
-            yield Attempt("near miss", grid_near_miss(text, chooser), rows, text)
-
-
-def _rescored(
-    bundle: Bundle, second_pass: SecondPass, found: Sequence[Example]
-) -> Iterator[Example]:
-    engine = Engine(bundle=bundle.model_copy(update={"second_pass": second_pass}))
-    for example in tqdm(found, "rescoring", mininterval=10):
-        heard = example.utterance, example.n_best, engine
-        if needs_second_pass(*heard, reject=True) and (n_best := rescore(*heard)):
-            yield replace(example, n_best=n_best)
 
 
 def _right_words(example: Example) -> list[bool]:
@@ -93,27 +53,84 @@ def _right_words(example: Example) -> list[bool]:
     return right
 
 
-def _fit_words(found: Sequence[Example]) -> Calibration:
-    # Where a text is empty or comes in parts, what was said in this one is not known.
-    known = [
-        e for e in found if e.labels[0] or (e.is_main and e.attempt.text and not e.attempt.in_parts)
+@dataclass(frozen=True)
+class Evidence:
+    """What is kept of an example after one step of the passes."""
+
+    kind: str
+    weight: float
+    labels: tuple[bool, bool]
+    features: Floats
+    share: float
+    word_features: Floats | None
+    free: list[int]
+    right_words: list[bool] | None
+
+    @classmethod
+    def of(cls, example: Example, n_best: NBest) -> "Evidence":
+        example, attempt = replace(example, n_best=n_best), example.attempt
+        # Where a text is empty or comes in parts, what was said in this one is not known.
+        is_known = example.labels[0] or (example.is_main and attempt.text and not attempt.in_parts)
+        return cls(
+            attempt.kind,
+            example.weight,
+            example.labels,
+            n_best.features,
+            n_best.candidates[0].share,
+            n_best.word_features,
+            free_words(n_best, example.utterance.grammar),
+            _right_words(example) if is_known else None,
+        )
+
+
+# After the first pass, the encoder and the decoder, as far as those find a sentence.
+Steps = tuple[Evidence, Evidence | None, Evidence | None]
+
+
+def evidence(engine: Engine, attempts: Iterable[Attempt]) -> Iterator[Steps]:
+    """`engine` has the second pass, with no gate."""
+    for example in examples(engine, attempts):
+        heard, first, early, late = example.utterance, example.n_best, None, None
+        match = first.calibration(first.features)[1] if first.calibration else 1
+        is_worth_it = match > HOPELESS / 10 and needs_second_pass(heard, first, engine, True)
+        if is_worth_it and (rehearing := rehear(heard, first, engine)):
+            early, late = by_frames(rehearing), by_decoder(rehearing)
+        yield (
+            Evidence.of(example, first),
+            Evidence.of(example, early) if early else None,
+            Evidence.of(example, late) if late else None,
+        )
+
+
+def _fit_confidence(found: Sequence[Evidence]) -> Confidence:
+    counted = [
+        (row, right, one.weight)
+        for one in found
+        if one.right_words is not None and one.word_features is not None
+        for at, (row, right) in enumerate(zip(one.word_features, one.right_words, strict=True))
+        if at not in one.free
     ]
-    labels = list(map(_right_words, known))
-    return fit_network(
-        np.concatenate([example.n_best.word_features for example in known]),
-        [right for words in labels for right in words],
-        [e.weight for e, words in zip(known, labels, strict=True) for _ in words],
-        units=6,
-        penalty=30.0,
+    rows, labels, weights = zip(*counted, strict=True)
+    words = fit_network(np.stack(rows), labels, weights, penalty=30.0)
+    features = np.stack(
+        [
+            np.append(one.features, sentence_features(words(of_words)[:, 0], one.free, one.share))
+            for one in found
+            if (of_words := one.word_features) is not None
+        ]
     )
+    features[:, [FEATURES.index(name) for name in _IGNORED]] = 0
+    sentence = fit_network(features, *_targets(found), penalty=20.0)
+    return Confidence(words=words, sentence=sentence)
 
 
-def calibrated(bundle: Bundle, second_pass: SecondPass, found: list[Example]) -> SecondPass:
-    """`found` are as the first pass of `bundle` ranks them."""
-    second_pass = second_pass.model_copy(update={"gate": fit_calibration(found)})
-    rescored = list(_rescored(bundle, second_pass, found))
-    second_pass = second_pass.model_copy(update={"word_calibration": _fit_words(rescored)})
-    judged = [replace(e, n_best=with_confidence(e.n_best, second_pass)) for e in rescored]
-    return second_pass.model_copy(
-        update={"calibration": fit_calibration(judged, _IGNORED, 6, 20.0)}
-    )
+def _targets(found: Sequence[Evidence]) -> tuple[list[tuple[bool, bool]], list[float]]:
+    return [one.labels for one in found], [one.weight for one in found]
+
+
+def calibrated(second_pass: SecondPass, found: Sequence[Steps]) -> SecondPass:
+    firsts = [steps[0] for steps in found]
+    gate = fit_network(np.stack([first.features for first in firsts]), *_targets(firsts))
+    passed = [steps[1:] for steps in found if gate(steps[0].features)[1] > HOPELESS]
+    early, late = (_fit_confidence([*filter(None, step)]) for step in zip(*passed, strict=True))
+    return second_pass.model_copy(update={"gate": gate, "by_frames": early, "by_decoder": late})

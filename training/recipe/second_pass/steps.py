@@ -1,19 +1,27 @@
 """From the corpus and a first pass to the second pass."""
 
-from itertools import chain
+import pickle
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 from lipwise.models.bundle import Bundle, SecondPass
+from lipwise.models.scorers.network import NetworkScorer
 from lipwise.recognizer.engine import Engine
 from lipwise.training.noise import read_noises
 from lipwise.training.recipe.audio.acoustics import Acoustics
 from lipwise.training.recipe.fusion.attempts import AudioAttempts
-from lipwise.training.recipe.fusion.calibration import examples
+from lipwise.training.recipe.fusion.calibration import Attempt
 from lipwise.training.recipe.fusion.tuning_noise import tuning_noises
-from lipwise.training.recipe.second_pass.calibration import calibrated, seen_attempts
+from lipwise.training.recipe.lips.reader_steps import fold_of, trained_reader
+from lipwise.training.recipe.second_pass.calibration import (
+    Steps,
+    calibrated,
+    evidence,
+)
+from lipwise.training.recipe.second_pass.camera_attempts import read_attempts, seen_attempts
 from lipwise.training.recipe.second_pass.export import export
 from lipwise.training.recipe.second_pass.fitting import STEPS, tune
 from lipwise.training.recipe.second_pass.transcripts import transcribed
@@ -47,19 +55,41 @@ def trained(work: Work, first_pass: Bundle, steps: int = STEPS) -> Path:
     )
 
 
+def _evidence(
+    work: Work, name: str, engine: Engine, attempts: Callable[[], Iterable[Attempt]]
+) -> list[Steps]:
+    def make(draft: Path) -> None:
+        found = evidence(engine, tqdm(attempts(), name, mininterval=10))
+        draft.write_bytes(pickle.dumps(list(found)))
+
+    kept: list[Steps] = pickle.loads(work.made(f"evidence-{name}.pickle", make).read_bytes())
+    return kept
+
+
+def _read(work: Work, bundle: Bundle, effort: float) -> list[Steps]:
+    """With a lip reader that has not seen these speakers."""
+    audio = bundle.streams[0].scorer
+    assert isinstance(audio, NetworkScorer)
+    engine = Engine(bundle=bundle.model_copy(update={"lip_reader": trained_reader(work, audio, 0)}))
+    unseen = [e for e in work.entries("wild", "train") if e.text and fold_of(e.speaker) == 0]
+    noises = tuning_noises(work.corpus)
+    return _evidence(
+        work, "read", engine, lambda: read_attempts(engine, work, unseen, noises, effort)
+    )
+
+
 def with_second_pass(work: Work, bundle: Bundle, network: Path, effort: float = 1.0) -> Bundle:
     """`bundle`, with the `trained` network fitted to it."""
     streams = [
         stream.model_copy(update={"keeps_input": stream.keeps_input or stream.medium == "audio"})
         for stream in bundle.streams
     ]
-    bundle = bundle.model_copy(update={"streams": streams, "second_pass": None})
+    second_pass = SecondPass(folder=network, weights=_WEIGHTS)
+    bundle = bundle.model_copy(update={"streams": streams, "second_pass": second_pass})
     engine, noises = Engine(bundle=bundle), tuning_noises(work.corpus)
-    attempts = chain(
-        AudioAttempts(engine, work, noises, effort), seen_attempts(engine, work, noises, effort)
-    )
-    found = list(examples(engine, tqdm(attempts, "attempts", mininterval=10)))
-    second_pass = calibrated(bundle, SecondPass(folder=network, weights=_WEIGHTS), found)
+    heard = _evidence(work, "heard", engine, lambda: AudioAttempts(engine, work, noises, effort))
+    seen = _evidence(work, "seen", engine, lambda: seen_attempts(engine, work, noises, effort))
+    second_pass = calibrated(second_pass, heard + seen + _read(work, bundle, effort))
     verdict = bundle.tuning.verdict.model_copy(update={"wrong_command_cost": _WRONG_COMMAND_COST})
     tuning = bundle.tuning.model_copy(update={"verdict": verdict})
     return bundle.model_copy(update={"second_pass": second_pass, "tuning": tuning})

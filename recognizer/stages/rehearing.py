@@ -1,0 +1,100 @@
+"""The second pass's first half: hear the utterance whole, and find its N best again."""
+
+from dataclasses import dataclass, replace
+from itertools import islice, takewhile
+
+import numpy as np
+
+from lipwise.models.decoding.n_best import n_best
+from lipwise.models.decoding.search import Hypothesis
+from lipwise.models.decoding.word_confidence import AlignedSentence, frame_features
+from lipwise.models.grammar.expressions import OTHER_SPEECH
+from lipwise.models.scorers.second_pass import Encoded
+from lipwise.models.stored import Floats
+from lipwise.recognizer.compiler import CompiledGrammar
+from lipwise.recognizer.engine import Engine
+from lipwise.recognizer.stages.ranking import NBest, ranked
+from lipwise.recognizer.stages.utterance import Utterance
+
+_MOST_HYPOTHESES, _FURTHEST_BEHIND = 24, 36.0
+_OWN_SHARE = np.float32(0.6)
+# The window takes in the speech that adjoins the sentence, and a margin around that.
+_ADJOINING_FRAMES, _MARGIN_FRAMES, _MARGIN_BEFORE_WAKE = 35, 10, 3
+
+
+@dataclass(frozen=True)
+class Rehearing:
+    """The frames in `window` were `encoded`. `fused` is all the utterance's, with those mixed in,
+    and `trust` is the sound's stream weight.
+    """
+
+    utterance: Utterance
+    engine: Engine
+    window: slice
+    encoded: Encoded
+    fused: Floats
+    hypotheses: list[Hypothesis]
+    trust: float
+
+    def ranked(self, log_odds: Floats) -> tuple[NBest, AlignedSentence] | None:
+        """With the best sentence's frame features; and that sentence with the frames around it."""
+        grammar, window = self.utterance.grammar, self.window
+        found = ranked(self.utterance, self.engine, self.fused, self.hypotheses, log_odds)
+        if found is None:
+            return None
+        spans = found.alignment.spans
+        # Before a wake phrase anything may be said.
+        start = spans[0][0] if grammar.wake else min(window.start, spans[0][0])
+        part = slice(start, max(window.stop, spans[-1][1]))
+        sentence = AlignedSentence(
+            found.candidates[0].words,
+            self.fused[part],
+            found.alignment.within(part),
+            grammar.hmm_of,
+            self.engine.bundle.word_penalty,
+        )
+        of_words = frame_features(sentence, self.trust)
+        return replace(found, reheard=True, word_features=of_words), sentence
+
+
+def _window(utterance: Utterance, first: NBest) -> slice:
+    start, stop = first.alignment.spans[0][0], first.alignment.spans[-1][1]
+    sustained = np.convolve(utterance.fused.argmax(axis=1) > 0, np.ones(5))[2:-2] > 3
+    speech = np.flatnonzero(sustained).tolist()
+    for frame in speech:
+        stop = frame + 1 if stop <= frame < stop + _ADJOINING_FRAMES else stop
+    if utterance.grammar.wake:
+        return slice(max(start - _MARGIN_BEFORE_WAKE, 0), stop + _MARGIN_FRAMES)
+    for frame in reversed(speech):
+        start = frame if start - _ADJOINING_FRAMES < frame < start else start
+    return slice(max(start - _MARGIN_FRAMES, 0), stop + _MARGIN_FRAMES)
+
+
+def _reheard(utterance: Utterance, engine: Engine, window: slice, encoded: Encoded) -> Floats:
+    """The fused frames, with the sound's weight shared between its two networks."""
+    reheard = encoded.states - engine.log_priors[engine.microphone]
+    weight = _OWN_SHARE * utterance.weights[window, engine.microphone, None]
+    fused = utterance.fused.copy()
+    fused[window] += weight * (reheard - utterance.audio["scores"][window])
+    return fused
+
+
+def _hypotheses(grammar: CompiledGrammar, frames: Floats, beam: float) -> list[Hypothesis]:
+    # Within the window, the filler that may lead to a wake phrase is only a pause.
+    found = n_best(grammar.graph, np.column_stack([frames, frames[:, 0]]), beam)
+    best = list(islice(found, 1))
+    close = takewhile(lambda other: other.score > best[0].score - _FURTHEST_BEHIND, found)
+    hypotheses = [*best, *islice(close, _MOST_HYPOTHESES - 1)]
+    return [one for one in hypotheses if OTHER_SPEECH not in one.words]
+
+
+def rehear(utterance: Utterance, first: NBest, engine: Engine) -> Rehearing | None:
+    """None if no whole sentence is found."""
+    assert engine.bundle.second_pass is not None
+    window = _window(utterance, first)
+    encoded = engine.bundle.second_pass.network.encode(utterance.audio["input"][window])
+    fused = _reheard(utterance, engine, window, encoded)
+    if not (hypotheses := _hypotheses(utterance.grammar, fused[window], engine.bundle.beam)):
+        return None
+    trust = float(utterance.weights[first.alignment.classes > 0, engine.microphone].mean())
+    return Rehearing(utterance, engine, window, encoded, fused, hypotheses, trust)
