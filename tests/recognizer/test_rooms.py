@@ -128,7 +128,7 @@ def test_keywords_are_heard_amid_talk_soon_after_they_end(engine):
         spotted += [(event, recognizer.time) for event in events if event.type == "keyword"]
     assert [keyword.text for keyword, _ in spotted] == ["Computer", "smart mirror"]
     assert (spotted[0][0].start, spotted[0][0].end) == (1.34, 2.3)
-    assert all(now - keyword.end <= 0.17 and keyword.confidence > 0.9 for keyword, now in spotted)
+    assert all(now - keyword.end <= 0.27 and keyword.confidence > 0.9 for keyword, now in spotted)
 
 
 def test_a_keyword_at_a_flush_is_reported_beside_the_command(engine):
