@@ -39,12 +39,12 @@ def test_speech_is_rescored_and_a_noisy_room_is_not():
 
 @pytest.mark.parametrize(
     ("said", "decoded"),
-    [("open the door", False), ("open the drawer", True), ("open door fifteen", True)],
+    [("turn on the light", False), ("turn off the light", True), ("open door fifteen", True)],
 )
 def test_the_decoder_runs_only_for_what_the_frames_leave_in_doubt(monkeypatch, said, decoded):
     runs, score = [], SecondPassNetwork.score
     monkeypatch.setattr(SecondPassNetwork, "score", lambda *own: runs.append(1) or score(*own))
-    (verdict,) = verdicts(["open the door", "open door fifteen"], speech(said))
+    (verdict,) = verdicts(["turn on the light", "open door fifteen"], speech(said))
     assert was_rescored(verdict)
     assert bool(runs) == decoded
 
