@@ -77,6 +77,8 @@ class VerdictTuning(Stored):
     # before it, or if a pause explains the rest of its utterance this badly. They may negate it.
     adjoining_frames: float = 2.5
     adjoining_deficit: float = 25.0
+    # Or if this many frames of voice come in the half second before its first word.
+    leading_frames: int = 6
     most_if_adjoined: float = 0.3
     # Speech with this `match`, judged alone, does not count as talk against the next utterance.
     likely_a_command: float = 0.3

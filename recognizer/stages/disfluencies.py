@@ -35,6 +35,8 @@ _MOST_REPEATS, _LONGEST_HESITATION = 4, 75
 _UNLIKELY_COST = 10.0
 # A hesitation is followed by a pause or else drawn out, which the "un" of "unlock" is not.
 _LEAST_PAUSE, _DRAWN_OUT = 3, 15
+# Anything shorter could be a slurred "don't".
+_SHORTEST_HESITATION = 10
 
 
 class Disfluencies:
@@ -130,6 +132,7 @@ class Disfluencies:
     def _fits(self, said: list[str], lead: Alignment, scores: Floats, usual: float) -> bool:
         deficits, (first, last) = _deficits(scores, lead.classes), lead.spans[-1]
         stands_apart = len(scores) - last >= _LEAST_PAUSE or last - first >= _DRAWN_OUT
+        stands_apart &= last - first >= _SHORTEST_HESITATION
         if said[-1].startswith((_HESITATION, _BROKEN)) and len(said) == 1 and not stands_apart:
             return False
         worst = max(float(deficits[start:end].mean()) for start, end in lead.spans)

@@ -10,6 +10,7 @@ from lipwise.configs.settings import RecognizerSettings
 from lipwise.frontends.media import FRAME_RATE, Seconds
 from lipwise.models.decoding.confidence import amount, without_talk
 from lipwise.models.grammar.meaning import Meaning
+from lipwise.models.grammar.phones import PHONE_STATES
 from lipwise.models.tuning import Tuning, VerdictTuning
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.events import Alternative, Final, Word
@@ -19,7 +20,7 @@ from lipwise.recognizer.stages.utterance import Utterance
 
 Outcome = Literal["accepted", "unsure", "rejected"]
 
-_ALTERNATIVES = 4
+_ALTERNATIVES, _LEAD_FRAMES, _BRIEF_FRAMES = 4, 25, 14
 # A meaning this likely beside the best one puts the slots in which it differs in doubt.
 _PLAUSIBLE = 0.1
 
@@ -75,15 +76,14 @@ def judge(
     likely = (
         not calibration or calibration(without_talk(n_best.features))[1] > tuning.likely_a_command
     )
+    decided = outcome(sounds_right, match, settings.sensitivity, tuning)
+    likely = likely and (decided == "accepted" or not _may_be_a_negation(n_best))
     if settings.reject:
         # A second pass may find the ending that the first missed.
         failure = utterance.failure if utterance.cut or not n_best.reheard else None
         if reason := failure or speaker_doubt(utterance, n_best.alignment, engine):
             return Verdict(replace(final, reason=reason), n_best, likely)
-        decided, is_plain = (
-            outcome(sounds_right, match, settings.sensitivity, tuning),
-            len(best.meanings) == 1,
-        )
+        is_plain = len(best.meanings) == 1
         if decided == "rejected":
             return Verdict(
                 replace(final, reason=utterance.failure or "no_match"), n_best, likely, is_plain
@@ -106,12 +106,23 @@ def judge(
     return Verdict(accepted, n_best, likely, True)
 
 
+def _may_be_a_negation(n_best: NBest) -> bool:
+    """A lone word that is brief or has an N, as "don't" has. It counts against what adjoins it."""
+    (start, stop), *others = n_best.alignment.spans
+    has_an_n = np.isin(n_best.fused[start:stop].argmax(axis=1), PHONE_STATES["N"]).any()
+    return not others and bool(has_an_n or stop - start < _BRIEF_FRAMES)
+
+
 def _is_adjoined(utterance: Utterance, n_best: NBest, tuning: Tuning) -> bool:
     """As "stop" is in "don't stop". The second pass is sure of the word, and does not mind that."""
     if not n_best.reheard or (utterance.snr or 0) < tuning.search.clear_snr:
         return False
+    start, meanings = n_best.alignment.spans[0][0], n_best.candidates[0].meanings
+    lead = utterance.fused[max(start - _LEAD_FRAMES, 0) : start].argmax(axis=1) > 0
+    opens_freely = utterance.grammar.wake or any(0 in meaning.free for meaning in meanings)
     return (
-        amount(n_best.features, "talk_just_before") > tuning.verdict.adjoining_frames
+        (lead.sum() > tuning.verdict.leading_frames and not opens_freely)
+        or amount(n_best.features, "talk_just_before") > tuning.verdict.adjoining_frames
         or amount(n_best.features, "outside_deficit") > tuning.verdict.adjoining_deficit
     )
 
