@@ -117,3 +117,10 @@ def test_coffee_orders_are_accepted_with_every_slot_right():
 def test_a_command_that_a_negation_adjoins_is_seldom_accepted():
     scenes = Rooms("valid", 30).negated()
     assert [scene.outcome(scene.events()) for scene in scenes].count("wrong") <= 2
+
+
+def test_a_negation_that_is_nearly_a_command_still_counts_against_the_next_word():
+    sound = speech("don't", after=0.26) + speech("stop", before=0)
+    negation, command = verdicts(["stop", "donut"], sound)
+    assert negation.final.unsure
+    assert command.final.rejected
