@@ -20,9 +20,12 @@ from lipwise.training.noise import mix
 BOTH = ["audio", "video"]
 
 
-def main(draws: int = 10, cache: Path | None = None) -> None:
-    """`--cache` keeps the video's rows, which hold pictures of the mouths."""
-    engine, rng = default_engine(), np.random.default_rng(0)
+def main(draws: int = 10, cache: Path | None = None, only: str = "") -> None:
+    """`--cache` keeps the video's rows, which hold pictures of the mouths.
+
+    `--only` takes a part of the conditions' names.
+    """
+    engine = default_engine()
     clips = [Stranger.of(entry, engine, cache) for entry in entries("wild", "valid")]
     words, talkers = np.array([clip.words for clip in clips]), entries("librispeech", "test")
     conditions = {
@@ -34,6 +37,9 @@ def main(draws: int = 10, cache: Path | None = None) -> None:
     title = f"Word errors in %, of {words.sum()} words in {len(clips)} clips"
     header(title, "Sound", "Draws", "Sound alone", "With the camera", "Errors saved, %")
     for name, (noise, snr) in conditions.items():
+        if only not in name:
+            continue
+        rng = np.random.default_rng(0)
         repeats, errors = draws if noise else 1, np.zeros((len(clips), 2), int)
         for number, clip in list(enumerate(clips)) * repeats:
             rows = clip.hearing(mix(clip.samples, noise(), snr, rng) if noise else clip.samples)
@@ -41,6 +47,8 @@ def main(draws: int = 10, cache: Path | None = None) -> None:
         alone, fused = errors.T
         rates = (error_rate(wrong, repeats * words) for wrong in (alone, fused))
         row(name, repeats, *rates, error_rate(alone - fused, alone))
+    if only:
+        return
     unheard = [clip.errors(clip.hearing(clip.samples), ["video"]) for clip in clips]
     row("None: the lips alone", 1, "", error_rate(unheard, words), "")
 
