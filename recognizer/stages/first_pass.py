@@ -54,7 +54,7 @@ class FirstPass:
         self._steps: list[Step] = []
         self._passed_over: list[Step] = []
         self._previous: Utterance | None = None
-        self._has_answered = self._amid_talk = False
+        self._has_answered = self._amid_talk = self._has_drafted = False
         self._shown: list[str] = []
         self.use(grammar, settings)
 
@@ -135,14 +135,20 @@ class FirstPass:
         amid_talk = self._amid_talk and not self._grammar.wake
         paused = search.paused_frames / FRAME_RATE
         if not paused:
-            self.draft = None
+            self.draft, self._has_drafted = None, False
         rule = partial(
             self._endpointer.sentence_has_ended, self._place, paused, amid_talk, noisiness
         )
         if rule():
             return self._close()
-        if self.draft is None and paused >= _PAUSE_BEFORE_DRAFT and rule(_DRAFT_LEAD):
-            self.draft = self._as_heard(self._talk_before())
+        # One try in a pause, and none amid talk, where it would mostly be wasted.
+        if (
+            paused >= _PAUSE_BEFORE_DRAFT
+            and not (self._has_drafted or amid_talk)
+            and rule(_DRAFT_LEAD)
+        ):
+            heard, self._has_drafted = self._as_heard(self._talk_before()), True
+            self.draft = None if heard.failure else heard
         return None
 
     def _take(self, step: Step) -> None:
@@ -234,7 +240,7 @@ class FirstPass:
         begun = len(self._search.words(self._search.leader))
         if utterance.failure and not self._settings.reject:
             utterance.failure, utterance.hypotheses = None, self._forced(utterance, owed)
-        elif self.draft and not (utterance.failure or self.draft.failure):
+        elif self.draft and not utterance.failure:
             utterance = self.draft
         self._restart()
         self._endpointer.restart()

@@ -23,7 +23,7 @@ from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.stages.ranking import NBest
 from lipwise.recognizer.stages.rehearing import Rehearing, rehear
 from lipwise.recognizer.stages.utterance import Utterance
-from lipwise.recognizer.stages.verdict import outcome
+from lipwise.recognizer.stages.verdict import is_amid_talk, outcome
 
 _MOST_CONTENDERS, _CONTENDING = 6, 9.0
 # Speech with a lower `match` than this is not worth the next step, and nor is a meaning this sure.
@@ -37,6 +37,8 @@ _UNSPELLED_WORD = -4.0
 def needs_second_pass(utterance: Utterance, first: NBest, engine: Engine, reject: bool) -> bool:
     second_pass = engine.bundle.second_pass
     if second_pass is None or not utterance.audio.present.any() or (utterance.cut and reject):
+        return False
+    if reject and is_amid_talk(utterance, first, engine.bundle.tuning):
         return False
     spans = first.alignment.spans
     if OTHER_SPEECH in first.candidates[0].words or spans[-1][1] - spans[0][0] > _LONGEST_FRAMES:

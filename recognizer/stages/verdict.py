@@ -21,6 +21,8 @@ from lipwise.recognizer.stages.utterance import Utterance
 Outcome = Literal["accepted", "unsure", "rejected"]
 
 _ALTERNATIVES, _LEAD_FRAMES, _BRIEF_FRAMES = 4, 25, 14
+# Talk dwarfs a sentence if it leaves this much unexplained for each of the sentence's frames.
+_DWARFING = 2.0
 # A meaning this likely beside the best one puts the slots in which it differs in doubt.
 _PLAUSIBLE = 0.1
 
@@ -59,7 +61,8 @@ def judge(
     )
     sounds_right, match = calibration(n_best.features).tolist() if calibration else [best.share] * 2
     match = round(max(match, sounds_right), 4)
-    if _is_adjoined(utterance, n_best, engine.bundle.tuning):
+    amid_talk = engine.bundle.second_pass and is_amid_talk(utterance, n_best, engine.bundle.tuning)
+    if amid_talk or _is_adjoined(utterance, n_best, engine.bundle.tuning):
         sounds_right, match = (min(p, tuning.most_if_adjoined) for p in (sounds_right, match))
     if n_best.word_ceilings is not None:
         sounds_right = min(sounds_right, float(n_best.word_ceilings.min()))
@@ -113,6 +116,15 @@ def _may_be_a_negation(n_best: NBest) -> bool:
     return not others and bool(has_an_n or stop - start < _BRIEF_FRAMES)
 
 
+def is_amid_talk(utterance: Utterance, n_best: NBest, tuning: Tuning) -> bool:
+    """Whether clear talk leads up to the sentence or dwarfs it. No second pass could save it."""
+    if (utterance.snr or 0) < tuning.search.clear_snr or utterance.grammar.wake:
+        return False
+    outside, frames = (amount(n_best.features, name) for name in ("outside_deficit", "frames"))
+    dwarfed = outside > _DWARFING * max(frames, tuning.verdict.adjoining_deficit)
+    return dwarfed or utterance.talk_before[0] > tuning.verdict.adjoining_frames
+
+
 def _is_adjoined(utterance: Utterance, n_best: NBest, tuning: Tuning) -> bool:
     """As "stop" is in "don't stop". The second pass is sure of the word, and does not mind that."""
     if not n_best.reheard or (utterance.snr or 0) < tuning.search.clear_snr:
@@ -120,11 +132,9 @@ def _is_adjoined(utterance: Utterance, n_best: NBest, tuning: Tuning) -> bool:
     start, meanings = n_best.alignment.spans[0][0], n_best.candidates[0].meanings
     lead = utterance.fused[max(start - _LEAD_FRAMES, 0) : start].argmax(axis=1) > 0
     opens_freely = utterance.grammar.wake or any(0 in meaning.free for meaning in meanings)
-    return (
-        (lead.sum() > tuning.verdict.leading_frames and not opens_freely)
-        or amount(n_best.features, "talk_just_before") > tuning.verdict.adjoining_frames
-        or amount(n_best.features, "outside_deficit") > tuning.verdict.adjoining_deficit
-    )
+    return (lead.sum() > tuning.verdict.leading_frames and not opens_freely) or amount(
+        n_best.features, "outside_deficit"
+    ) > tuning.verdict.adjoining_deficit
 
 
 def _chances(n_best: NBest, confidence: float) -> list[tuple[Meaning, float]]:
