@@ -262,7 +262,7 @@ class FirstPass:
 
     def _talk_before(self) -> float:
         voice = self._foreground.voice_activity()
-        lead = voice[: voice.argmax()]
+        lead = voice[: voice.argmax()] if len(voice) else voice
         return adjoining_talk(np.concatenate([self._foreground.context_voice_activity(), lead]))
 
     def _previous_and_present(self) -> tuple[list[Step], float]:

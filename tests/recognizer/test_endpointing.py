@@ -153,3 +153,12 @@ def test_a_pause_between_groups_of_digits_does_not_end_a_string_of_fixed_length(
     (longer,) = finals(events_of(engine, [0.5, "one two", 0.4, "seven six", 2], code))
     assert whole.text == "one two"
     assert longer.time > 2.5
+
+
+def test_a_sentence_is_forced_though_the_stream_ends_just_as_speech_is_passed_over(engine):
+    sentence, rows = "one two three four five six seven", spelled(engine, 0.3, "one", 3.0)
+    for frames in range(75, 95):
+        settings = engine.settings.changed(reject=False)
+        recognizer = Recognizer([sentence], engine=engine, settings=settings)
+        events = recognizer.push_scores([stream[:frames] for stream in rows])
+        assert heard(events + recognizer.flush()) == sentence
