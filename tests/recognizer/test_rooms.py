@@ -62,7 +62,7 @@ def standing_alone(engine, *parts, grammar=DOORS, mouth=None):
         ["open the door", 0.08, (TALK, FAINT)],
         [(TALK, FAINT), "open the", ("we shall", FAINT), "door"],
         [TALK, 1.0, "open the door"],
-        ["uh", 0.1, "open the door"],
+        ["um", 0.1, "open the door"],
         ["um", 0.3, "open the door"],
         ["open the door", "open the door"],
         ["open the", 0.2, "open the door"],

@@ -207,7 +207,7 @@ def test_send_reads_a_grammar_as_the_other_commands_do_and_shows_its_warnings(se
 
 @pytest.mark.parametrize("command", ["recognize", "send"])
 def test_keywords_and_a_reference_channel_reach_the_recognizer(server, tmp_path, command):
-    user = np.frombuffer(speech("could somebody call the supervisor please", after=2), "<i2")
+    user = np.frombuffer(speech("ask the computer for help", after=2), "<i2")
     prompt = np.frombuffer(speech(DOOR, after=1.5), "<i2")
     microphone = np.concatenate([prompt // 2, user])
     with wave.open(str(tmp_path / "said.wav"), "wb") as file:
@@ -215,11 +215,11 @@ def test_keywords_and_a_reference_channel_reach_the_recognizer(server, tmp_path,
         file.writeframes(np.stack([np.pad(prompt, (0, len(user))), microphone], 1).tobytes())
     (tmp_path / "phrases").write_text("\n".join(PHRASES))
     flags = [tmp_path / "said.wav", "--grammar", tmp_path / "phrases", "--json"]
-    flags += ["--reference-channel", 1, "--keywords", "supervisor, fire alarm"]
+    flags += ["--reference-channel", 1, "--keywords", "computer, fire alarm"]
     flags += ["--url", server.url, "--token", "secret"] * (command == "send")
     lines = CliRunner().invoke(app, [command, *map(str, flags)]).stdout.splitlines()
     events = list(map(json.loads, lines))
     if command == "recognize":
         events = events[0]["finals"] + events[0]["keywords"]
     said = [(e["type"], e["text"]) for e in events if e.get("text") and e["type"] != "partial"]
-    assert said == [("keyword", "supervisor")]
+    assert said == [("keyword", "computer")]
