@@ -71,8 +71,10 @@ def test_on_the_root_path_phrases_are_a_bag_of_words(server):
 
 
 def test_unk_stands_for_other_speech_between_listed_words(server):
-    sound = wav(speech("seven two banana smoothie nine"))
-    assert heard(vosk(server, {"phrase_list": DIGITS}, sound, path="/")) == ["seven two [unk] nine"]
+    sound = wav(speech("three five chocolate milk eight"))
+    assert heard(vosk(server, {"phrase_list": DIGITS}, sound, path="/")) == [
+        "three five [unk] eight"
+    ]
 
 
 def test_every_alternative_has_word_times():
