@@ -11,12 +11,10 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from lipwise.frontends.audio.spectrum import LogMel
-from lipwise.frontends.media import BLOCK_SAMPLES
 from lipwise.models.grammar.phones import SILENCE, STATE_COUNT
 from lipwise.models.scorers.network import NetworkScorer
 from lipwise.training.recipe.audio.fitting import batch, level_loss
-from lipwise.training.recipe.audio.labels import Labelled
+from lipwise.training.recipe.audio.labels import Labelled, frame_scores
 from lipwise.training.recipe.audio.network import DELAY, AudioNet
 from lipwise.training.recipe.audio.scenes import UNKNOWN, Scenes
 from lipwise.training.recipe.loop import fit
@@ -29,10 +27,7 @@ def clean_posteriors(scorer: NetworkScorer, clips: list[Labelled]) -> np.ndarray
     """One row per frame of `clips`."""
     heard = []
     for clip in tqdm(clips, "posteriors", mininterval=10):
-        padding = 2 * BLOCK_SAMPLES + -len(clip.pcm) % BLOCK_SAMPLES
-        blocks = np.pad(clip.pcm / np.float32(32768), (0, padding)).reshape(-1, BLOCK_SAMPLES)
-        rows = np.concatenate(list(map(scorer.start(), map(LogMel(), blocks))))
-        scores = rows[DELAY : DELAY + len(clip.states), :STATE_COUNT]
+        scores = frame_scores(scorer, clip.pcm / np.float32(32768))
         heard.append(np.exp(scores + scorer.log_priors).astype(np.float16))
     return np.concatenate(heard)
 

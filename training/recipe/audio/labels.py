@@ -1,4 +1,4 @@
-"""Frame labels from pocketsphinx's forced alignment of each recording with its transcript."""
+"""Frame labels: pocketsphinx's forced alignment of each recording, or our own network's scores."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pocketsphinx
 
-from lipwise.frontends.media import BLOCK_SAMPLES, FRAME_SAMPLES, Floats
+from lipwise.frontends.audio.spectrum import LogMel
+from lipwise.frontends.media import BLOCK_FRAMES, BLOCK_SAMPLES, FRAME_SAMPLES, Floats
+from lipwise.models.bundle import Scorer
 from lipwise.models.grammar.g2p import sound_out
-from lipwise.models.grammar.phones import PHONE_STATES
+from lipwise.models.grammar.phones import PHONE_STATES, STATE_COUNT
 
 
 @dataclass
@@ -59,6 +61,14 @@ def _decode(decoder: pocketsphinx.Decoder, pcm: np.ndarray) -> None:
     decoder.start_utt()
     decoder.process_raw(pcm.tobytes(), full_utt=True)
     decoder.end_utt()
+
+
+def frame_scores(audio: Scorer, samples: Floats) -> Floats:
+    """Our own network's state scores for each whole frame of a recording."""
+    delay_blocks = -(-audio.delay // BLOCK_FRAMES)
+    padded = np.pad(samples, (0, -len(samples) % BLOCK_SAMPLES + delay_blocks * BLOCK_SAMPLES))
+    rows = np.concatenate([*map(audio.start(), map(LogMel(), padded.reshape(-1, BLOCK_SAMPLES)))])
+    return rows[audio.delay :][: len(samples) // FRAME_SAMPLES, :STATE_COUNT]
 
 
 def save_labelled(target: Path, clips: Iterable[Labelled]) -> None:

@@ -9,9 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
-from lipwise.frontends.audio.spectrum import LogMel
 from lipwise.frontends.files import read_audio
-from lipwise.frontends.media import BLOCK_SAMPLES, FRAME_SAMPLES, TICK_FRAMES
+from lipwise.frontends.media import TICK_FRAMES
 from lipwise.frontends.video.lips import CROP_HEIGHT, CROP_WIDTH
 from lipwise.models.decoding.alignment import align
 from lipwise.models.grammar.phones import STATE_COUNT
@@ -19,6 +18,7 @@ from lipwise.models.scorers.lip_reader import LipReader, shifted
 from lipwise.models.scorers.network import NetworkScorer
 from lipwise.models.scorers.rows import posteriors
 from lipwise.training.data.manifest import Entry
+from lipwise.training.recipe.audio.labels import frame_scores
 from lipwise.training.recipe.export import quantized
 from lipwise.training.recipe.lips.augmentation import halved
 from lipwise.training.recipe.lips.fitting import hmm_of, viseme_loss
@@ -50,10 +50,7 @@ def _entries(work: Work) -> list[Entry]:
 
 def _targets(entry: Entry, audio: NetworkScorer) -> np.ndarray:
     """The audio network's posteriors, sharpened by a transcript's alignment if one fits them."""
-    samples = read_audio(entry.path)
-    padded = np.pad(samples, (0, -len(samples) % BLOCK_SAMPLES + audio.delay * BLOCK_SAMPLES))
-    rows = np.concatenate([*map(audio.start(), map(LogMel(), padded.reshape(-1, BLOCK_SAMPLES)))])
-    scores = rows[audio.delay :][: len(samples) // FRAME_SAMPLES, :STATE_COUNT]
+    scores = frame_scores(audio, read_audio(entry.path))
     soft = posteriors(scores, audio.log_priors)
     if entry.text and (aligned := align(entry.text.split(), scores, hmm_of)):
         hard = np.eye(STATE_COUNT, dtype=np.float32)[aligned.classes]
