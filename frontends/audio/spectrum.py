@@ -88,3 +88,8 @@ class LogMel:
         # OpenCV takes less than half of NumPy's time for so small a transform.
         spectra: Any = cv2.dft(self._windows, flags=cv2.DFT_ROWS)
         return _log_mel(spectra, *self._filters)
+
+    def after(self, before: Floats, block: Floats) -> Floats:
+        """For a `block` that follows `before`, whichever was given last."""
+        self._samples[HOP - WINDOW :] = before[HOP - WINDOW :]
+        return self(block)

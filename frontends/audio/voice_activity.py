@@ -1,4 +1,4 @@
-"""The always-on stage: a tiny recurrent network that says when somebody may be speaking.
+"""A tiny recurrent network that says when somebody may be speaking.
 
 It sees each spectrum against the last second's mean and against its own, so level does not matter.
 """
@@ -16,7 +16,6 @@ WEIGHTS = Path(__file__).parents[1] / "data" / "voice_activity.npz"
 FRAME_UNITS, MEMORY_UNITS, MEAN_BLOCKS = 24, 48, 16
 # Each layer has a row for each output, which ends with its bias.
 LAYERS = ("frame", "gates", "memory_gates", "voice")
-_DECIBELS_PER_UNIT = 40
 
 
 @cache
@@ -42,19 +41,17 @@ def _sigmoid(x: np.float32) -> np.float32:
 @njit(cache=True, nogil=True, fastmath=True)
 def _step(
     log_mel: Floats, layers: tuple[Floats, ...], pace: float, mean: Floats, memory: Floats
-) -> tuple[float, float]:
+) -> float:
     """One block. The recurrence is a GRU as torch defines it."""
     seen, units = (
         np.empty(2 * MEL_BANDS, np.float32),
         np.empty(BLOCK_FRAMES * FRAME_UNITS, np.float32),
     )
-    level = 0.0
     for band in range(MEL_BANDS):
         total = 0.0
         for frame in range(BLOCK_FRAMES):
             total += log_mel[frame, band] + log_mel[frame, MEL_BANDS + band]
         mean[band] += pace * (total / (2 * BLOCK_FRAMES) - mean[band])
-        level += mean[band] / MEL_BANDS
     for frame in range(BLOCK_FRAMES):
         own = np.float32(0)
         for band in range(MEL_BANDS):
@@ -74,7 +71,7 @@ def _step(
         candidate = 2 * _sigmoid(np.float32(2) * (new[third] + reset * old[third])) - 1
         memory[at] = kept * memory[at] + (1 - kept) * candidate
     _dense(layers[3], memory, new[:1])
-    return float(_sigmoid(new[0])), level * _DECIBELS_PER_UNIT
+    return float(_sigmoid(new[0]))
 
 
 class VoiceActivity:
@@ -83,7 +80,7 @@ class VoiceActivity:
         self._mean = np.zeros(MEL_BANDS, np.float32)
         self._memory = np.zeros(MEMORY_UNITS, np.float32)
 
-    def __call__(self, log_mel: Floats) -> tuple[float, float]:
-        """The chance of speech in the last few blocks, and the last second's level in dB."""
+    def __call__(self, log_mel: Floats) -> float:
+        """The chance of speech in the last few blocks."""
         self._blocks = min(self._blocks + 1, MEAN_BLOCKS)
         return _step(log_mel, self._layers, 1 / self._blocks, self._mean, self._memory)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,6 +86,12 @@ class _PrefixTree:
         return sees
 
 
+class _Parts(NamedTuple):
+    encoder: Any
+    decoder: Any
+    pieces: WordPieces
+
+
 class SecondPassNetwork:
     """Thread-safe. The files in `folder` are read on first use."""
 
@@ -93,19 +99,21 @@ class SecondPassNetwork:
         self.folder = folder
 
     @cached_property
-    def _sessions(self) -> tuple[Any, Any]:
-        return open_session(self.folder / ENCODER), open_session(self.folder / DECODER)
-
-    @cached_property
-    def pieces(self) -> WordPieces:
+    def _parts(self) -> _Parts:
+        """All at once, so that the first doubtful command does not wait for the decoder's."""
         try:
             lines = gzip.decompress((self.folder / PIECES).read_bytes()).decode().splitlines()
-            return WordPieces(*zip(*(line.split("\t") for line in lines), strict=True))
+            pieces = WordPieces(*zip(*(line.split("\t") for line in lines), strict=True))
         except (OSError, EOFError, ValueError) as error:
             raise ModelError(f"the model's second pass is damaged ({error})") from error
+        return _Parts(*(open_session(self.folder / name) for name in (ENCODER, DECODER)), pieces)
+
+    @property
+    def pieces(self) -> WordPieces:
+        return self._parts.pieces
 
     def encode(self, log_mel: Floats) -> Encoded:
-        hidden, states = self._sessions[0].run(None, {"log_mel": levelled(log_mel)[None]})
+        hidden, states = self._parts.encoder.run(None, {"log_mel": levelled(log_mel)[None]})
         return Encoded(hidden, states[0])
 
     def score(
@@ -152,6 +160,6 @@ class SecondPassNetwork:
                 np.int64,
             ),
         }
-        each, likeliest, their_scores = self._sessions[1].run(None, inputs)
+        each, likeliest, their_scores = self._parts.decoder.run(None, inputs)
         counts = np.array(list(map(len, wanted)))
         return np.logaddexp.reduceat(each, counts.cumsum() - counts), likeliest, their_scores

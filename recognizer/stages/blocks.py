@@ -1,8 +1,7 @@
 """The first stage: cut the sound into blocks, and hold each until its pictures have come."""
 
 from collections import deque
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,15 +24,26 @@ from lipwise.recognizer.stages.mouth_sampling import CAMERA_OFF, LAST_TICK
 # How long sound waits for its pictures. A long chunk's own length is not counted against them.
 VIDEO_WAIT: Seconds = 0.16
 _FORGIVEN_CHUNK: Seconds = 0.5
+_SILENCE = np.zeros(BLOCK_SAMPLES, np.float32)
 
 
-class Block(NamedTuple):
+@dataclass(slots=True)
+class Block:
     """`time` is the media time at which it begins, and `captured` the capture time."""
 
     samples: Floats
-    log_mel: Floats
     time: Seconds
     captured: Seconds
+    _before: Floats
+    _front_end: LogMel
+    _log_mel: Floats | None = None
+
+    @property
+    def log_mel(self) -> Floats:
+        """In steady noise, most blocks are never asked for it."""
+        if self._log_mel is None:
+            self._log_mel = self._front_end.after(self._before, self.samples)
+        return self._log_mel
 
 
 class _Loudspeaker:
@@ -68,7 +78,7 @@ class Blocks:
         channel: int | None = None,
         reference_channel: int | None = None,
     ) -> None:
-        self._hears, self._ticks = hears, ticks
+        self._hears, self._ticks, self._log_mel = hears, ticks, LogMel()
         self.clock = AudioClock(channel if hears and not reference_channel else None)
         self._loudspeaker = None
         if hears and reference_channel:
@@ -78,7 +88,7 @@ class Blocks:
     def _restart(self) -> None:
         self.origin, self._count = self.clock.time, 0
         self._awaited: deque[Block] = deque()
-        self._log_mel = LogMel()
+        self._last = _SILENCE
 
     @property
     def needs(self) -> Seconds:
@@ -105,7 +115,7 @@ class Blocks:
         if self._loudspeaker:
             self._loudspeaker.drain()
         if (rest := self.clock.drain()) or self._count:
-            self._queue(rest + [np.zeros(BLOCK_SAMPLES, np.float32)] * padding)
+            self._queue(rest + [_SILENCE] * padding)
         blocks = list(self._awaited)
         self._restart()
         return blocks
@@ -131,8 +141,8 @@ class Blocks:
         offset = self.clock.offset
         for samples in map(self._loudspeaker.cancel, blocks) if self._loudspeaker else blocks:
             time = self.origin + self._count * BLOCK_SECONDS
-            self._awaited.append(Block(samples, self._log_mel(samples), time, time + offset))
-            self._count += 1
+            self._awaited.append(Block(samples, time, time + offset, self._last, self._log_mel))
+            self._count, self._last = self._count + 1, samples
 
     def _complete(self, now: Seconds) -> list[Block]:
         """Every block whose pictures have come, or will not be waited for."""

@@ -29,6 +29,8 @@ _NEGATIONS = ("don't", "do", "not", "no", "never", "can't", "won't", "un", "non"
 _DIGITS = ("zero", "oh", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 DIGITS_AND_LETTERS = {*_DIGITS, *ascii_lowercase}
 _MOST_OTHER_WORDS = 40
+# Only what fits well is passed over, so a narrow beam will do.
+_BEAM = 30.0
 # A longer lead-in is talk, and not worth a search.
 _MOST_REPEATS, _LONGEST_HESITATION = 4, 75
 # People hesitate before a command more often than they say another command's word there.
@@ -50,7 +52,7 @@ class Disfluencies:
         classes = graph.tables.template_class.copy()
         classes[0] = self._filler
         tables = graph.tables._replace(template_class=classes)
-        return Search(replace(graph, tables=tables), self._bundle.beam)
+        return Search(replace(graph, tables=tables), _BEAM)
 
     @property
     def _filler(self) -> int:
@@ -98,7 +100,7 @@ class Disfluencies:
             for at, word in enumerate(words)
         ]
         network = WordNetwork([*exits, anywhere], [True] * (len(words) + 1))
-        search = Search(build_graph(network, self._hmm, self._bundle.word_penalty), 30.0)
+        search = Search(build_graph(network, self._hmm, self._bundle.word_penalty), _BEAM)
         search.advance(scores)
         return next((one.words for one in search.complete()), [])
 

@@ -279,7 +279,10 @@ class FirstPass:
     def _without_disfluency(self, steps: list[Step], talk: float) -> float | None:
         """If these steps are a disfluency and a command, keep the command and return `talk`."""
         fused = np.concatenate([step.fused for step in steps])
-        unexplained = fused.max(axis=1).sum() - self._search.best_score
+        search = self._search
+        # A long sentence pays for its words however well they fit.
+        paid = self._bundle.word_penalty * max(len(search.words(search.leader)) - 1, 0)
+        unexplained = fused.max(axis=1).sum() - search.best_score - paid
         if talk > 3 or (steps is self._steps and unexplained < self._tuning.nearly_best):
             return None
         if not (lead := self._disfluencies.lead_in(filled(fused, self._bundle))):

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from harness.voices import DOOR, LIGHT, PHRASES, speech
+from lipwise.frontends.audio.spectrum import LogMel
 from lipwise.frontends.media import BLOCK_SECONDS, SAMPLE_RATE, AudioChunk
 from lipwise.models.scorers.network import Batch, RunningNetwork
 from lipwise.recognizer.engine import default_engine
 from lipwise.recognizer.recognizer import Recognizer
+from lipwise.recognizer.stages.blocks import Blocks
 from lipwise.recognizer.stages.waking import WakeStage
 from lipwise.training.noise import at_snr, coloured, speech_power
 
@@ -51,6 +53,21 @@ def test_the_networks_rest_in_steady_noise_at_any_level_and_weights_keep_coming(
     assert len(scored) < 0.2 * 20 / BLOCK_SECONDS
     assert np.diff(times[:-1]) == pytest.approx(BLOCK_SECONDS)
     assert times[-1] == 20
+
+
+def test_steady_noise_is_not_even_turned_into_spectra(monkeypatch):
+    blocks, after = [], LogMel.after
+    monkeypatch.setattr(LogMel, "after", lambda *own: blocks.append(1) or after(*own))
+    events_of(scene(20))
+    assert len(blocks) < 0.2 * 20 / BLOCK_SECONDS
+
+
+def test_a_spectrum_is_the_same_whenever_it_is_asked_for():
+    sound = scene(DOOR)
+    blocks = Blocks(True, None).push(AudioChunk(sound, SAMPLE_RATE, 0.0))
+    in_order = list(map(LogMel(), (block.samples for block in blocks)))
+    for at in np.random.default_rng(0).permutation(len(blocks)):
+        assert np.array_equal(blocks[at].log_mel, in_order[at])
 
 
 @pytest.mark.parametrize("changes", [{}, {"keywords": ["the door"]}, {"wake": "turn on"}])
