@@ -24,6 +24,7 @@ _ALIVE, _FIRST_PATIENCE, _PATIENCE = 0.002, 0.6, 5.0
 _THUMBNAIL, _CHANGED_LEVELS = (64, 48), 8
 # Fruitless searches grow rarer: the first interval, and the longest while at rest and speaking.
 _SEARCH_INTERVALS = 0.2, 1.0, 3.0
+_SPEAKERS_PAUSE: Seconds = 1.0
 
 
 class _Face:
@@ -74,7 +75,7 @@ class ActiveSpeakerTracker:
         self._followed = _Face(MouthTracker(mesh_interval, sparing), 0)
         self._others: list[_Face] = []
         self._faces_found = 1
-        self._compared = self._searched = self._switched = -np.inf
+        self._compared = self._searched = self._switched = self._spoke = -np.inf
         self._search_interval = _SEARCH_INTERVALS[0]
         self._thumbnail: Pixels | None = None
 
@@ -84,7 +85,9 @@ class ActiveSpeakerTracker:
         if self._others and abs(frame.time - self._compared) >= _LOOK_INTERVAL:
             self._compared = frame.time
             self._compare(frame)
-        longest = _SEARCH_INTERVALS[1 + (self._followed.activity > _SPEAKING)]
+        if self._followed.activity > _SPEAKING:
+            self._spoke = frame.time
+        longest = _SEARCH_INTERVALS[1 + (abs(frame.time - self._spoke) < _SPEAKERS_PAUSE)]
         if mouth and abs(frame.time - self._searched) >= min(self._search_interval, longest):
             self._searched = frame.time
             self._look_around(frame)

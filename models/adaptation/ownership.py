@@ -9,10 +9,10 @@ SAME_PERSON, STILL_THE_SAME = 0.94, 0.92
 _NEW_LOOK, _KEPT_LOOKS, _FIRST_LOOKS = 0.97, 16, 4
 
 
-def likeness(one: np.ndarray, other: np.ndarray) -> float:
-    if one.shape != other.shape or not (np.ptp(one) and np.ptp(other)):
-        return 0.0
-    return float(np.corrcoef(one, other)[0, 1])
+def _standardised(signatures: np.ndarray) -> np.ndarray:
+    centred = signatures - signatures.mean(axis=1, keepdims=True)
+    unit: np.ndarray = centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9)
+    return unit
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ class Owner:
     def likeness(self, signature: np.ndarray | None) -> float:
         if signature is None:
             return 0.0
-        return max((likeness(look, signature) for look in self.looks), default=0.0)
+        comparable = [look for look in self.looks if look.shape == signature.shape]
+        units = _standardised(np.array([signature, *comparable], float))
+        return float((units[1:] @ units[0]).max(initial=0.0))
 
     def seen_as(self, signature: np.ndarray | None) -> "Owner":
         if signature is None or self.likeness(signature) >= _NEW_LOOK:

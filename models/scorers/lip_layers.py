@@ -83,6 +83,23 @@ def _apply_to_few(
             outputs[tick, unit] = outputs[tick, unit] * scales[unit] + biases[unit]
 
 
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _quantise(matrix: Floats, levels: np.ndarray, scales: Floats) -> None:
+    scales.fill(1e-12)
+    for row in range(len(levels)):
+        for unit in range(len(scales)):
+            scales[unit] = max(scales[unit], abs(matrix[row, unit]) / np.float32(127))
+    for row in range(len(levels)):
+        for unit in range(len(scales)):
+            levels[row, unit] = np.int32(np.rint(matrix[row, unit] / scales[unit]))
+
+
+def _gradient(inputs: Floats, errors: Floats) -> Floats:
+    """Of a matrix whose last row is its bias."""
+    gradient: Floats = np.column_stack([inputs, np.ones(len(inputs), inputs.dtype)]).T @ errors
+    return gradient
+
+
 class LipLayers:
     def __init__(self, weights: dict[str, Floats], convolutions: Convolutions) -> None:
         self.weights = weights
@@ -142,7 +159,7 @@ class LipLayers:
         for index, step in reversed(list(enumerate(self._dilations))):
             (taps, gates, scales), name = trace[index], f"temporal{index}"
             drive = back * gates
-            found[name] = np.vstack([taps.T @ drive, drive.sum(axis=0)])
+            found[name] = _gradient(taps, drive)
             *earlier, inner = np.split(drive @ self.weights[name][:-1].T, 3, axis=1)
             for lag, part in zip((2 * step, step), earlier, strict=True):
                 inner[: max(ticks - lag, 0)] += part[lag:]
@@ -151,7 +168,7 @@ class LipLayers:
                 along = normal * (inner * normal).mean(axis=1, keepdims=True)
                 inner = scales * (inner - inner.mean(axis=1, keepdims=True) - along)
             back += inner
-        return {**found, "project": np.vstack([features.T @ back, back.sum(axis=0)])}
+        return {**found, "project": _gradient(features, back)}
 
 
 class StreamingLayers(LipLayers):
@@ -161,8 +178,8 @@ class StreamingLayers(LipLayers):
         super().__init__(weights, convolutions)
         self._quantised = {}
         for name, matrix in weights.items():
-            scales = np.abs(matrix[:-1]).max(axis=0) / np.float32(127) + np.float32(1e-12)
-            levels = np.rint(matrix[:-1] / scales).astype(np.int8)
+            levels, scales = np.empty(matrix[:-1].shape, np.int8), np.empty_like(matrix[-1])
+            _quantise(matrix, levels, scales)
             self._quantised[name] = levels, scales, matrix[-1].copy()
 
     def _apply(self, name: str, inputs: Floats) -> Floats:
