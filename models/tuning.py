@@ -73,9 +73,9 @@ class VerdictTuning(Stored):
     least_voice_in_quiet: float = 0.4
     # At the default sensitivity, the odds on a meaning that it takes to accept it.
     wrong_command_cost: float = 1.0
-    # Where speech is clear, other words adjoin a sentence if this many frames of talk come just
-    # before it, or if a pause explains the rest of its utterance this badly. They may negate it.
-    adjoining_frames: float = 2.5
+    # Where speech is clear, other words adjoin a sentence if more frames of talk than this come
+    # just before it, or if a pause explains the rest of its utterance this badly. They may negate it.
+    adjoining_frames: int = 6
     adjoining_deficit: float = 25.0
     # Or if this many frames of voice come in the half second before its first word.
     leading_frames: int = 6

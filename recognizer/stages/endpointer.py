@@ -1,6 +1,7 @@
 """The endpointer: rules that say where an utterance stops, apart from the search itself."""
 
 from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,13 +30,21 @@ class Place(Enum):
     COMPLETE = auto()
 
 
-def adjoining_talk(voice_activity: np.ndarray) -> float:
-    """A fading count of the frames in the run of talk that these frames end with."""
-    count, quiet = 0.0, 0
+class Talk(NamedTuple):
+    """How many frames a run of talk has: with the earlier ones counting less, and in all."""
+
+    faded: float = 0.0
+    frames: int = 0
+
+
+def adjoining_talk(voice_activity: np.ndarray) -> Talk:
+    """The run that these frames end with."""
+    faded, frames, quiet = 0.0, 0, 0
     for speech in voice_activity.tolist():
         quiet = 0 if speech else quiet + 1
-        count = (0.96 * count + speech) * (quiet < _TALK_GAP_FRAMES)
-    return count
+        goes_on = quiet < _TALK_GAP_FRAMES
+        faded, frames = (0.96 * faded + speech) * goes_on, (frames + speech) * goes_on
+    return Talk(faded, frames)
 
 
 class Endpointer:

@@ -14,7 +14,7 @@ from lipwise.recognizer.compiler import CompiledGrammar
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.events import Reason
 from lipwise.recognizer.stages.disfluencies import DIGITS_AND_LETTERS, Disfluencies
-from lipwise.recognizer.stages.endpointer import Endpointer, Place, adjoining_talk
+from lipwise.recognizer.stages.endpointer import Endpointer, Place, Talk, adjoining_talk
 from lipwise.recognizer.stages.foreground import Foreground
 from lipwise.recognizer.stages.fusion import Step
 from lipwise.recognizer.stages.keywords import Keywords
@@ -219,7 +219,7 @@ class FirstPass:
 
     def _cut(self, reason: Reason, pause: Seconds | None = None) -> Utterance | None:
         """Close with no hypotheses, so that no later stage can accept one."""
-        utterance = Utterance(self._grammar, self._steps, [], reason, (0.0, 0.0), cut=True)
+        utterance = Utterance(self._grammar, self._steps, [], reason, Talk(), cut=True)
         is_addressed = len(self._search.words(self._search.leader)) >= len(self._grammar.wake)
         self._restart()
         self._endpointer.restart()
@@ -236,7 +236,7 @@ class FirstPass:
         whole = self._previous_and_present()
         talk = self._without_disfluency(*whole) if self._settings.reject else None
         utterance = self._as_heard(self._talk_before() if talk is None else talk)
-        previous = replace(utterance, steps=whole[0], talk_before=(whole[1], 0.0))
+        previous = replace(utterance, steps=whole[0], talk_before=whole[1])
         begun = len(self._search.words(self._search.leader))
         if utterance.failure and not self._settings.reject:
             utterance.failure, utterance.hypotheses = None, self._forced(utterance, owed)
@@ -253,37 +253,37 @@ class FirstPass:
         self._has_answered = True
         return utterance
 
-    def _as_heard(self, talk: float) -> Utterance:
+    def _as_heard(self, talk: Talk) -> Utterance:
         search, n_best = self._search, self._search.complete()
         failure: Reason | None = None
         if not n_best or n_best[0].score <= -self._tuning.nearly_best:
             failure = "incomplete" if search.words(search.leader) else "no_match"
-        return Utterance(self._grammar, self._steps[:], n_best, failure, (talk, 0.0))
+        return Utterance(self._grammar, self._steps[:], n_best, failure, talk)
 
-    def _talk_before(self) -> float:
+    def _talk_before(self) -> Talk:
         voice = self._foreground.voice_activity()
         lead = voice[: voice.argmax()] if len(voice) else voice
         return adjoining_talk(np.concatenate([self._foreground.context_voice_activity(), lead]))
 
-    def _previous_and_present(self) -> tuple[list[Step], float]:
+    def _previous_and_present(self) -> tuple[list[Step], Talk]:
         """This utterance, led by a rejected one that it adjoins; and the talk before all that."""
         talk, previous = self._talk_before(), self._previous
-        if not talk or previous is None:
+        if not talk.frames or previous is None:
             return self._steps, talk
         first = self._steps[0]
         follows = abs(first.rows.end - len(first.fused) / FRAME_RATE - previous.end) < 0.01
         if follows and len(previous.steps) < _LONGEST_DISFLUENT_STEPS:
-            return previous.steps + self._steps, previous.talk_before[0]
+            return previous.steps + self._steps, previous.talk_before
         return self._steps, talk
 
-    def _without_disfluency(self, steps: list[Step], talk: float) -> float | None:
+    def _without_disfluency(self, steps: list[Step], talk: Talk) -> Talk | None:
         """If these steps are a disfluency and a command, keep the command and return `talk`."""
         fused = np.concatenate([step.fused for step in steps])
         search = self._search
         # A long sentence pays for its words however well they fit.
         paid = self._bundle.word_penalty * max(len(search.words(search.leader)) - 1, 0)
         unexplained = fused.max(axis=1).sum() - search.best_score - paid
-        if talk > 3 or (steps is self._steps and unexplained < self._tuning.nearly_best):
+        if talk.faded > 3 or (steps is self._steps and unexplained < self._tuning.nearly_best):
             return None
         if not (lead := self._disfluencies.lead_in(filled(fused, self._bundle))):
             return None

@@ -13,6 +13,7 @@ from lipwise.models.scorers.rows import Rows, StreamRows
 from lipwise.models.stored import Floats
 from lipwise.recognizer.compiler import CompiledGrammar
 from lipwise.recognizer.events import Reason
+from lipwise.recognizer.stages.endpointer import Talk
 from lipwise.recognizer.stages.fusion import Step
 
 
@@ -20,7 +21,7 @@ from lipwise.recognizer.stages.fusion import Step
 class Utterance:
     """`hypotheses` is the N-best list of whole sentences; if none can be taken, `failure` says why.
 
-    `talk_before` counts frames of other speech: just before it, and in the last few seconds.
+    `talk_before` is the other speech that leads up to it.
     An utterance that was `cut` lacks its beginning or its end, and may never be accepted.
     `read` is the lips' part of the fused frames, once the lip reader has changed that.
     """
@@ -29,7 +30,7 @@ class Utterance:
     steps: list[Step]
     hypotheses: list[Hypothesis]
     failure: Reason | None
-    talk_before: tuple[float, float]
+    talk_before: Talk
     cut: bool = False
     read: Floats | None = None
 

@@ -122,7 +122,7 @@ def is_amid_talk(utterance: Utterance, n_best: NBest, tuning: Tuning) -> bool:
         return False
     outside, frames = (amount(n_best.features, name) for name in ("outside_deficit", "frames"))
     dwarfed = outside > _DWARFING * max(frames, tuning.verdict.adjoining_deficit)
-    return dwarfed or utterance.talk_before[0] > tuning.verdict.adjoining_frames
+    return dwarfed or utterance.talk_before.frames > tuning.verdict.adjoining_frames
 
 
 def _is_adjoined(utterance: Utterance, n_best: NBest, tuning: Tuning) -> bool:

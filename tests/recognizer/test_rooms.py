@@ -41,7 +41,7 @@ def judged(engine, rows, grammar=DOORS, **changes):
 
     def note(utterance, _):
         fused = utterance.fused
-        for one in utterance.hypotheses[: not utterance.talk_before[0]]:
+        for one in utterance.hypotheses[: not utterance.talk_before.frames]:
             aligned = align(one.words, fused, utterance.grammar.hmm_of)
             if (fused.max(axis=1) - fused[np.arange(len(fused)), aligned.classes]).sum() < 30:
                 found.append(" ".join(one.words))
