@@ -20,6 +20,8 @@ _PRIOR, _DRIFT, _LEAST_DRIFT = 0.3, 5e-3, 1e-7
 # What the filter leaves of an echo is about this share of its power.
 _RESIDUE = 0.03
 _SILENT = 1e-7
+# The filter needs so many hops at this power to learn a room. Its own doubts fade much sooner.
+_LEARNING_HOPS, _AUDIBLE = 30, 1e-5
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -62,7 +64,13 @@ class EchoCanceller:
         self._played = np.zeros((bands, _TAPS), np.complex128)
         self._taps = np.zeros_like(self._played)
         self._doubts = np.tile(_PRIOR * np.eye(_TAPS, dtype=np.complex128), (bands, 1, 1))
-        self._silent_hops = _TAPS
+        self._silent_hops, self._audible_hops = _TAPS, 0
+        self._faint_hops = _TAPS
+
+    @property
+    def leaks(self) -> bool:
+        """Whether it is hearing its first prompt's first words, much of which gets through."""
+        return 0 < self._audible_hops < _LEARNING_HOPS and self._faint_hops < _TAPS
 
     def __call__(self, microphone: Floats, reference: Floats) -> Floats:
         both = np.stack([microphone, reference])
@@ -72,8 +80,10 @@ class EchoCanceller:
     def _hop(self, both: Floats) -> np.ndarray:
         self._samples = np.concatenate([self._samples[:, _HOP:], both], axis=1)
         windowed = self._samples * _HANN
-        is_playing = windowed[1] @ windowed[1] > _SILENT * _WINDOW
-        self._silent_hops = 0 if is_playing else self._silent_hops + 1
+        power = windowed[1] @ windowed[1] / _WINDOW
+        self._silent_hops = 0 if power > _SILENT else self._silent_hops + 1
+        self._faint_hops = 0 if power > _AUDIBLE else self._faint_hops + 1
+        self._audible_hops += not self._faint_hops
         cleaned = windowed[0]
         if self._silent_hops <= _TAPS:
             heard, played = np.fft.rfft(windowed)

@@ -29,11 +29,15 @@ _SILENCE = np.zeros(BLOCK_SAMPLES, np.float32)
 
 @dataclass(slots=True)
 class Block:
-    """`time` is the media time at which it begins, and `captured` the capture time."""
+    """`time` is the media time at which it begins, and `captured` the capture time.
+
+    With `has_echo`, what is heard in it may be the loudspeaker.
+    """
 
     samples: Floats
     time: Seconds
     captured: Seconds
+    has_echo: bool
     _before: Floats
     _front_end: LogMel
     _log_mel: Floats | None = None
@@ -63,9 +67,9 @@ class _Loudspeaker:
     def drain(self) -> None:
         self._blocks += self._clock.drain()
 
-    def cancel(self, block: Floats) -> Floats:
+    def cancel(self, block: Floats) -> tuple[Floats, bool]:
         played = self._blocks.popleft() if self._blocks else np.zeros_like(block)
-        return self._canceller(block, played)
+        return self._canceller(block, played), self._canceller.leaks
 
 
 class Blocks:
@@ -139,9 +143,14 @@ class Blocks:
 
     def _queue(self, blocks: list[Floats]) -> None:
         offset = self.clock.offset
-        for samples in map(self._loudspeaker.cancel, blocks) if self._loudspeaker else blocks:
+        for heard in blocks:
+            samples, has_echo = (
+                self._loudspeaker.cancel(heard) if self._loudspeaker else (heard, False)
+            )
             time = self.origin + self._count * BLOCK_SECONDS
-            self._awaited.append(Block(samples, time, time + offset, self._last, self._log_mel))
+            self._awaited.append(
+                Block(samples, time, time + offset, has_echo, self._last, self._log_mel)
+            )
             self._count, self._last = self._count + 1, samples
 
     def _complete(self, now: Seconds) -> list[Block]:

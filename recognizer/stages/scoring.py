@@ -14,6 +14,8 @@ from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.stages.blocks import Block, Blocks
 from lipwise.recognizer.stages.mouth_sampling import MouthSampler
 
+_UNHEARD = Rows.blank(BLOCK_FRAMES).values
+
 
 class _Track:
     """One stream's rows, with its scorer's delay taken out."""
@@ -143,7 +145,7 @@ class Scoring:
                 continue
             is_log_mel = track.stream.front_end == "log_mel"
             track.take_in(block.log_mel if is_log_mel else track.running[0](block.samples))
-            track.give(self._heard)
+            track.give(_UNHEARD if block.has_echo else self._heard)
 
     def _score_pictures(self, block: Block) -> None:
         view = self.sampler.look(block.captured)

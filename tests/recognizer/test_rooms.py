@@ -10,6 +10,7 @@ from lipwise.models.grammar.expressions import GrammarError
 from lipwise.models.scorers.rows import Rows
 from lipwise.recognizer.engine import Engine, default_engine
 from lipwise.recognizer.recognizer import Recognizer
+from lipwise.training.evaluation.replay import score
 from tests.recognizer.test_endpointing import DOORS, engine, spelled
 from tests.recognizer.test_recognizer import sample
 
@@ -158,3 +159,12 @@ def test_what_the_loudspeaker_plays_is_no_command():
 
     assert accepted(channel=1)
     assert not accepted(reference_channel=2)
+
+
+def test_the_first_word_of_the_first_prompt_is_not_listened_to():
+    played = np.pad(np.random.default_rng(0).normal(0, 0.05, 2 * 16_000), (16_000, 0))
+    chunk = AudioChunk(np.float32(np.column_stack([played / 2, played])), 16_000, 0.0)
+    engine = default_engine()
+    heard = Rows(score(engine, [chunk], ["audio"], 2)[0], engine.layouts[0]).present
+    deaf = np.flatnonzero(heard == 0) / 50
+    assert (deaf[0], deaf[-1]) == pytest.approx((1.0, 1.55), abs=0.1)
