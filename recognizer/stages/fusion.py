@@ -66,10 +66,10 @@ class Fusion:
     def __call__(self, rows: StreamRows, adapted: float) -> Step:
         present = np.array([stream.usable for stream in rows]).T
         scores = [stream["scores"] for stream in rows]
-        hears = present[0, self._microphone]
+        counts = present.sum(axis=0).tolist()
+        hears = counts[self._microphone] > 0
         snr = self._snr(rows.audio) if self._snr is not None and hears else None
         cues = Cues(rows, self._reliability(scores, present), None)
-        counts = present.sum(axis=0).tolist()
         if len(counts) - counts.count(0) < 2:
             weights = present[:, :, None]
         else:
