@@ -112,6 +112,8 @@ class ReadingTuning(Stored):
     # It gets that at the first SNR or `sureness` of the sound, and none at the second.
     snrs: tuple[float, float] = (3.0, 15.0)
     sureness: tuple[float, float] = (0.6, 0.68)
+    # The lip network keeps this share of the lips' say on its own words and a stranger's face.
+    known_words: float = 0.5
     # Frames are not independent, so their agreement overstates the odds.
     agreement_scale: float = 0.3
     # The log-odds that the lips go with the sound, from no trust in them to full trust.

@@ -43,7 +43,7 @@ class Fusion:
         self._rule = bundle.rules[rule or bundle.rule]
         self._class_states = engine.class_states
         self._microphone, self._camera = engine.roles
-        self._familiar = 0.0
+        self._familiar, self._reading = 0.0, bundle.tuning.reading
         self._reliability = ReliabilityTracker(np.stack([s.dispersion for s in bundle.streams]))
         heard_priors, self._snr = engine.log_priors[self._microphone], None
         if "levels" in engine.layouts[self._microphone]:
@@ -59,9 +59,13 @@ class Fusion:
             share = len(set(words) & set(self._rule.vocabulary)) / max(len(words), 1)
             self._familiar = max(2 * share - 1, 0.0)
 
-    def familiarity(self, adapted: float) -> float:
-        """How well the lip network knows the face or the words. Only the default rule asks."""
-        return max(adapted, self._familiar) if isinstance(self._rule, GateRule) else 1.0
+    def network_share(self, adapted: float) -> float:
+        """How much of the lips' say the lip network keeps from the reader, by how well it knows the
+        face or the words. Only the default rule asks.
+        """
+        if not isinstance(self._rule, GateRule):
+            return 1.0
+        return max(adapted, self._familiar * self._reading.known_words)
 
     def __call__(self, rows: StreamRows, adapted: float) -> Step:
         present = np.array([stream.usable for stream in rows]).T
@@ -76,7 +80,7 @@ class Fusion:
             if snr is not None and self._agreement and self._camera is not None:
                 cues.context = np.empty((len(snr), len(CONTEXT)), np.float32)
                 cues.context[:, :2] = snr / 10
-                cues.context[:, 2:4] = adapted, self.familiarity(adapted)
+                cues.context[:, 2:4] = adapted, max(adapted, self._familiar)
                 cues.context[:, 4:] = self._agreement(
                     scores[self._microphone], scores[self._camera]
                 )

@@ -11,12 +11,12 @@ from lipwise.models.decoding.word_confidence import AlignedSentence, frame_featu
 from lipwise.models.grammar.expressions import OTHER_SPEECH
 from lipwise.models.scorers.second_pass import Encoded
 from lipwise.models.stored import Floats
-from lipwise.recognizer.compiler import CompiledGrammar
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.stages.ranking import NBest, ranked
 from lipwise.recognizer.stages.utterance import Utterance
 
-_MOST_HYPOTHESES, _FURTHEST_BEHIND = 24, 36.0
+# How many sentences are listed, and how far behind. A person's lip examples reach further down.
+_LIST, _LIST_FOR_LIPS = (16, 24.0), (24, 36.0)
 _OWN_SHARE = np.float32(0.6)
 # The window takes in the speech that adjoins the sentence, and a margin around that.
 _ADJOINING_FRAMES, _MARGIN_FRAMES, _MARGIN_BEFORE_WAKE = 35, 10, 3
@@ -79,12 +79,14 @@ def _reheard(utterance: Utterance, engine: Engine, window: slice, encoded: Encod
     return fused
 
 
-def _hypotheses(grammar: CompiledGrammar, frames: Floats, beam: float) -> list[Hypothesis]:
+def _hypotheses(utterance: Utterance, frames: Floats, beam: float) -> list[Hypothesis]:
+    sees = utterance.video is not None and utterance.video.present.any()
+    most, furthest_behind = _LIST_FOR_LIPS if sees else _LIST
     # Within the window, the filler that may lead to a wake phrase is only a pause.
-    found = n_best(grammar.graph, np.column_stack([frames, frames[:, 0]]), beam)
+    found = n_best(utterance.grammar.graph, np.column_stack([frames, frames[:, 0]]), beam)
     best = list(islice(found, 1))
-    close = takewhile(lambda other: other.score > best[0].score - _FURTHEST_BEHIND, found)
-    hypotheses = [*best, *islice(close, _MOST_HYPOTHESES - 1)]
+    close = takewhile(lambda other: other.score > best[0].score - furthest_behind, found)
+    hypotheses = [*best, *islice(close, most - 1)]
     return [one for one in hypotheses if OTHER_SPEECH not in one.words]
 
 
@@ -94,7 +96,7 @@ def rehear(utterance: Utterance, first: NBest, engine: Engine) -> Rehearing | No
     window = _window(utterance, first)
     encoded = engine.bundle.second_pass.network.encode(utterance.audio["input"][window])
     fused = _reheard(utterance, engine, window, encoded)
-    if not (hypotheses := _hypotheses(utterance.grammar, fused[window], engine.bundle.beam)):
+    if not (hypotheses := _hypotheses(utterance, fused[window], engine.bundle.beam)):
         return None
     trust = float(utterance.weights[first.alignment.classes > 0, engine.microphone].mean())
     return Rehearing(utterance, engine, window, encoded, fused, hypotheses, trust)

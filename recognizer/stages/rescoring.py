@@ -22,12 +22,13 @@ from lipwise.recognizer.compiler import CompiledGrammar
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.stages.ranking import NBest
 from lipwise.recognizer.stages.rehearing import Rehearing, rehear
+from lipwise.recognizer.stages.speaker_check import speaker_doubt
 from lipwise.recognizer.stages.utterance import Utterance
 from lipwise.recognizer.stages.verdict import is_amid_talk, outcome
 
 _MOST_CONTENDERS, _CONTENDING = 6, 9.0
 # Speech with a lower `match` than this is not worth the next step, and nor is a meaning this sure.
-HOPELESS, _SURE = 0.01, 0.93
+HOPELESS, _SURE = 0.03, 0.93
 # Whisper has heard nothing longer.
 _LONGEST_FRAMES = 30 * FRAME_RATE
 # A word that is not spelled as it sounds costs no more than this, so that the frames decide.
@@ -39,6 +40,8 @@ def needs_second_pass(utterance: Utterance, first: NBest, engine: Engine, reject
     if second_pass is None or not utterance.audio.present.any() or (utterance.cut and reject):
         return False
     if reject and is_amid_talk(utterance, first, engine.bundle.tuning):
+        return False
+    if reject and speaker_doubt(utterance, first.alignment, engine):
         return False
     spans = first.alignment.spans
     if OTHER_SPEECH in first.candidates[0].words or spans[-1][1] - spans[0][0] > _LONGEST_FRAMES:

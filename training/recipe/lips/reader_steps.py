@@ -22,13 +22,14 @@ from lipwise.training.recipe.audio.labels import frame_scores
 from lipwise.training.recipe.export import quantized
 from lipwise.training.recipe.lips.augmentation import halved
 from lipwise.training.recipe.lips.fitting import hmm_of, viseme_loss
+from lipwise.training.recipe.lips.folds import FACE_FOLDS
 from lipwise.training.recipe.lips.reader_network import Likelihoods, ReaderNet
 from lipwise.training.recipe.lips.reader_scenes import Footage, ReaderScenes
 from lipwise.training.recipe.lips.steps import tracked
 from lipwise.training.recipe.loop import fit
 from lipwise.training.recipe.work import Work
 
-FOLDS = 2
+FOLDS = len(FACE_FOLDS)
 _BATCH, _RATE, _STEPS, _FOLD_STEPS = 12, 3e-3, 2400, 1000
 # Each round is too short to learn a clip's own offset by heart.
 _SYNCHRONY_ROUNDS = (250, 350)
@@ -39,8 +40,9 @@ _ALIGNMENT_SHARE, _LEAST_FIT = 0.6, 0.4
 
 
 def fold_of(speaker: str) -> int:
-    """The fold whose reader has not seen `speaker`."""
-    return zlib.crc32(speaker.encode()) % FOLDS
+    """The fold whose reader has not seen `speaker`, nor has the lip network of that number."""
+    unseen = (number for number, fold in enumerate(FACE_FOLDS) if speaker in fold.speakers)
+    return next(unseen, zlib.crc32(speaker.encode()) % FOLDS)
 
 
 def _entries(work: Work) -> list[Entry]:
@@ -121,7 +123,9 @@ def _in_step(work: Work, clips: list[Footage]) -> list[Footage]:
 
 def trained_reader(work: Work, audio: NetworkScorer, fold: int | None = None) -> LipReader:
     """The shipped reader, or one that has not seen the speakers whose `fold_of` is `fold`."""
-    clips = [c for c in _in_step(work, _footage(work, audio)) if fold_of(c.speaker) != fold]
+    # The one face with plenty of clips is in every lip network too.
+    clips = _in_step(work, _footage(work, audio))
+    clips = [clip for clip in clips if clip.speaker == "s01" or fold_of(clip.speaker) != fold]
     if fold is None:
         return _trained(work, "reader", clips, _STEPS)
     return _trained(work, f"reader-fold{fold}", clips, _FOLD_STEPS)

@@ -92,7 +92,7 @@ def evidence(engine: Engine, attempts: Iterable[Attempt]) -> Iterator[Steps]:
     for example in examples(engine, attempts):
         heard, first, early, late = example.utterance, example.n_best, None, None
         match = first.calibration(first.features)[1] if first.calibration else 1
-        is_worth_it = match > HOPELESS / 10 and needs_second_pass(heard, first, engine, True)
+        is_worth_it = match > HOPELESS / 30 and needs_second_pass(heard, first, engine, True)
         if is_worth_it and (rehearing := rehear(heard, first, engine)):
             early, late = by_frames(rehearing), by_decoder(rehearing)
         yield (
@@ -111,7 +111,7 @@ def _fit_confidence(found: Sequence[Evidence]) -> Confidence:
         if at not in one.free
     ]
     rows, labels, weights = zip(*counted, strict=True)
-    words = fit_network(np.stack(rows), labels, weights, penalty=30.0)
+    words = fit_network(np.stack(rows), labels, weights, penalty=8.0)
     features = np.stack(
         [
             np.append(one.features, sentence_features(words(of_words)[:, 0], one.free, one.share))
@@ -120,7 +120,7 @@ def _fit_confidence(found: Sequence[Evidence]) -> Confidence:
         ]
     )
     features[:, [FEATURES.index(name) for name in _IGNORED]] = 0
-    sentence = fit_network(features, *_targets(found), penalty=20.0)
+    sentence = fit_network(features, *_targets(found), penalty=5.0)
     return Confidence(words=words, sentence=sentence)
 
 
