@@ -73,8 +73,10 @@ class VerdictTuning(Stored):
     least_voice_in_quiet: float = 0.4
     # At the default sensitivity, the odds on a meaning that it takes to accept it.
     wrong_command_cost: float = 1.0
+    # With less of the N best in the first three meanings, too much is in doubt to ask about it.
+    least_offered: float = 0.6
     # Where speech is clear, other words adjoin a sentence if more frames of talk than this come
-    # just before it, or if a pause explains the rest of its utterance this badly. They may negate it.
+    # just before it, or a pause explains the rest of its utterance this badly. They may negate it.
     adjoining_frames: int = 6
     adjoining_deficit: float = 25.0
     # Or if this many frames of voice come in the half second before its first word.
@@ -82,6 +84,8 @@ class VerdictTuning(Stored):
     most_if_adjoined: float = 0.3
     # Speech with this `match`, judged alone, does not count as talk against the next utterance.
     likely_a_command: float = 0.3
+    # Unless it was a lone word, not accepted, and a negation falls no further behind than this.
+    negation_deficit: float = 20.0
 
 
 class ExampleTuning(Stored):
@@ -113,6 +117,7 @@ class ReadingTuning(Stored):
     snrs: tuple[float, float] = (3.0, 15.0)
     sureness: tuple[float, float] = (0.6, 0.68)
     # The lip network keeps this share of the lips' say on its own words and a stranger's face.
+    # With no sound to line the reader up by, it keeps all.
     known_words: float = 0.5
     # Frames are not independent, so their agreement overstates the odds.
     agreement_scale: float = 0.3

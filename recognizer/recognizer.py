@@ -148,7 +148,7 @@ class Recognizer:
         if learned := self._learner.experience:
             counts = self.coverage().examples.values()
             learned *= (1 + sum(map(bool, counts)) / max(len(counts), 1)) / 2
-        return self._fusion.network_share(learned)
+        return self._fusion.network_share(learned, self._hears)
 
     def _conclude(self, heard: Utterance) -> _Work:
         """The stages that every utterance goes through, after the first pass."""

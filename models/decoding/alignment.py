@@ -19,6 +19,13 @@ class Alignment:
     classes: Indices
     spans: list[tuple[int, int]]
 
+    def along(self, scores: Floats) -> Floats:
+        """The score of each frame's class."""
+        return scores[np.arange(len(scores)), self.classes]
+
+    def fit(self, scores: Floats) -> float:
+        return float(self.along(scores).sum())
+
     def within(self, frames: slice) -> "Alignment":
         """Counted from the start of `frames`, which must hold all the words."""
         moved = [(start - frames.start, stop - frames.start) for start, stop in self.spans]

@@ -51,7 +51,7 @@ def confidence_features(
     snr: float,
 ) -> Floats:
     """`FEATURES` of a sentence. `margin` is its lead over the next; `talk_before` counts frames."""
-    along = scores[np.arange(len(scores)), aligned.classes]
+    along = aligned.along(scores)
     deficit = scores.max(axis=1) - along
     spoken = aligned.classes > 0
     frames = int(spoken.sum())

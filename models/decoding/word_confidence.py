@@ -83,13 +83,9 @@ class AlignedSentence:
         frames, fits = self.frames[start:stop], [-np.inf]
         for rival in filter(None, rivals):
             if aligned := align(rival, frames, self.hmm_of):
-                fits.append(_fit(frames, aligned.classes) - self.word_penalty * len(rival))
-        own = _fit(frames, self.alignment.classes[start:stop])
+                fits.append(aligned.fit(frames) - self.word_penalty * len(rival))
+        own = float(self.alignment.along(self.frames)[start:stop].sum())
         return max(max(fits) - own + self.word_penalty * len(before + after), _HOPELESS_GAIN)
-
-
-def _fit(frames: Floats, classes: np.ndarray) -> float:
-    return float(frames[np.arange(len(frames)), classes].sum())
 
 
 def _rival_word(spelled: Spelled, place: int, rival: int, texts: list[str]) -> tuple[int, str]:
@@ -144,7 +140,7 @@ def frame_features(sentence: AlignedSentence, trust: float) -> Floats:
     """Rows as for the decoder. `trust` is the sound's stream weight."""
     frames, classes, spans = sentence.frames, sentence.alignment.classes, sentence.alignment.spans
     best = frames.max(axis=1)
-    deficit, spoken = best - frames[np.arange(len(frames)), classes], classes > 0
+    deficit, spoken = best - sentence.alignment.along(frames), classes > 0
     rows, previous, usual = [], 0, deficit[spoken].mean()
     total, frames_spoken, peak = deficit[spoken].sum(), spoken.sum(), best[spoken].mean()
     for start, stop in [*spans, (len(frames), len(frames))]:

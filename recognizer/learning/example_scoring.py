@@ -61,6 +61,12 @@ def carried_ceilings(heard: list[str], ceilings: Floats, seen: list[str]) -> Flo
     return carried
 
 
+def _with_odds_raised(share: float, before: float, after: float) -> float:
+    """Calibration found that a share of `before` understates a chance of `after`."""
+    raised = share * after * (1 - before)
+    return raised / (raised + (1 - share) * before * (1 - after) + 1e-12)
+
+
 def _widened(utterance: Utterance, found: NBest, engine: Engine) -> tuple[list[Hypothesis], Floats]:
     """A second pass leaves a long list. The first pass's is too short to hold what the lips see."""
     if not found.reheard:
@@ -140,8 +146,8 @@ class ExampleScorer:
         matcher = TemplateMatcher(
             self._templates, self._network.embed(features), video.usable[frames[:, 0]], sentences
         )
-        if share := loudness * len(new) / len(words):
-            log_odds = log_odds + _reweighed(hypotheses, utterance, found, engine, share)
+        if replaced := loudness * len(new) / len(words):
+            log_odds = log_odds + _reweighed(hypotheses, utterance, found, engine, replaced)
         worth = (tuning.familiar_match_nats, tuning.match_nats)
         nats = float(np.interp(len(new) / len(taught), (0, 1), worth))
         log_odds = with_matches(hypotheses, log_odds, matcher, nats)
@@ -155,7 +161,10 @@ class ExampleScorer:
             seen = sigmoid(np.array([tuning.lead_nats * lead], np.float32)).item()
             in_grammar += loudness * max(seen - in_grammar, 0)
             match += loudness * max(seen - match, 0)
-        chances = np.array([in_grammar * best.share, match], np.float32)
+        share = best.share
+        if best.words == first.words and right > first.share:
+            share = _with_odds_raised(share, first.share, right)
+        chances = np.array([in_grammar * share, match], np.float32)
         if (ceilings := found.word_ceilings) is not None:
             ceilings = carried_ceilings(first.words, ceilings, best.words)
         return replace(

@@ -73,9 +73,9 @@ class Disfluencies:
         words = endings[0].words
         aligned = align(words, scores, self._grammar.hmm_of, self._filler)
         assert aligned is not None
-        start, scores = aligned.spans[0][0], np.ascontiguousarray(scores[:, :-1])
-        own = _deficits(scores[start:], aligned.classes[start:])
-        usual = float(own[: aligned.spans[-1][1] - start].mean())
+        start, deficits = aligned.spans[0][0], scores.max(axis=1) - aligned.along(scores)
+        usual = float(deficits[start : aligned.spans[-1][1]].mean())
+        scores = np.ascontiguousarray(scores[:, :-1])
         # The frames begin with a pause of any length.
         lead_frames = start - int((scores.argmax(axis=1) > 0).argmax())
         longest = _MOST_REPEATS * (aligned.spans[-1][1] - start) + _LONGEST_HESITATION
@@ -132,7 +132,7 @@ class Disfluencies:
         return not in_a_string and not self._grammar.automaton.meanings(repeated + words)
 
     def _fits(self, said: list[str], lead: Alignment, scores: Floats, usual: float) -> bool:
-        deficits, (first, last) = _deficits(scores, lead.classes), lead.spans[-1]
+        deficits, (first, last) = scores.max(axis=1) - lead.along(scores), lead.spans[-1]
         stands_apart = len(scores) - last >= _LEAST_PAUSE or last - first >= _DRAWN_OUT
         stands_apart &= last - first >= _SHORTEST_HESITATION
         if said[-1].startswith((_HESITATION, _BROKEN)) and len(said) == 1 and not stands_apart:
@@ -140,8 +140,3 @@ class Disfluencies:
         worst = max(float(deficits[start:end].mean()) for start, end in lead.spans)
         unexplained = deficits[lead.classes == 0].sum()
         return worst < usual + self._tuning.worst_word and unexplained < self._tuning.unexplained
-
-
-def _deficits(scores: Floats, classes: np.ndarray) -> Floats:
-    deficits: Floats = scores.max(axis=1) - scores[np.arange(len(scores)), classes]
-    return deficits

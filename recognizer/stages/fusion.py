@@ -59,13 +59,13 @@ class Fusion:
             share = len(set(words) & set(self._rule.vocabulary)) / max(len(words), 1)
             self._familiar = max(2 * share - 1, 0.0)
 
-    def network_share(self, adapted: float) -> float:
+    def network_share(self, adapted: float, hears: bool) -> float:
         """How much of the lips' say the lip network keeps from the reader, by how well it knows the
         face or the words. Only the default rule asks.
         """
         if not isinstance(self._rule, GateRule):
             return 1.0
-        return max(adapted, self._familiar * self._reading.known_words)
+        return max(adapted, self._familiar * (self._reading.known_words if hears else 1))
 
     def __call__(self, rows: StreamRows, adapted: float) -> Step:
         present = np.array([stream.usable for stream in rows]).T

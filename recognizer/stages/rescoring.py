@@ -28,7 +28,7 @@ from lipwise.recognizer.stages.verdict import is_amid_talk, outcome
 
 _MOST_CONTENDERS, _CONTENDING = 6, 9.0
 # Speech with a lower `match` than this is not worth the next step, and nor is a meaning this sure.
-HOPELESS, _SURE = 0.03, 0.93
+HOPELESS, _SURE = 0.03, 0.92
 # Whisper has heard nothing longer.
 _LONGEST_FRAMES = 30 * FRAME_RATE
 # A word that is not spelled as it sounds costs no more than this, so that the frames decide.

@@ -8,19 +8,23 @@ import numpy as np
 
 from lipwise.configs.settings import RecognizerSettings
 from lipwise.frontends.media import FRAME_RATE, Seconds
+from lipwise.models.decoding.alignment import align
 from lipwise.models.decoding.confidence import amount, without_talk
 from lipwise.models.grammar.meaning import Meaning
-from lipwise.models.grammar.phones import PHONE_STATES
 from lipwise.models.tuning import Tuning, VerdictTuning
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.events import Alternative, Final, Word
+from lipwise.recognizer.stages.first_pass import with_filler
 from lipwise.recognizer.stages.ranking import NBest
 from lipwise.recognizer.stages.speaker_check import speaker_doubt
 from lipwise.recognizer.stages.utterance import Utterance
 
 Outcome = Literal["accepted", "unsure", "rejected"]
 
-_ALTERNATIVES, _LEAD_FRAMES, _BRIEF_FRAMES = 4, 25, 14
+_ALTERNATIVES, _LEAD_FRAMES = 4, 25
+# An application can ask about so many meanings.
+_OFFERED = 3
+_NEGATIONS = ("don't", "not", "no", "never", "can't", "won't")
 # Talk dwarfs a sentence if it leaves this much unexplained for each of the sentence's frames.
 _DWARFING = 2.0
 # A meaning this likely beside the best one puts the slots in which it differs in doubt.
@@ -80,7 +84,10 @@ def judge(
         not calibration or calibration(without_talk(n_best.features))[1] > tuning.likely_a_command
     )
     decided = outcome(sounds_right, match, settings.sensitivity, tuning)
-    likely = likely and (decided == "accepted" or not _may_be_a_negation(n_best))
+    offered = sum(candidate.share for candidate in n_best.candidates[:_OFFERED])
+    if decided == "unsure" and offered < tuning.least_offered:
+        decided = "rejected"
+    likely = likely and (decided == "accepted" or not _may_be_a_negation(utterance, n_best, engine))
     if settings.reject:
         # A second pass may find the ending that the first missed.
         failure = utterance.failure if utterance.cut or not n_best.reheard else None
@@ -109,11 +116,15 @@ def judge(
     return Verdict(accepted, n_best, likely, True)
 
 
-def _may_be_a_negation(n_best: NBest) -> bool:
-    """A lone word that is brief or has an N, as "don't" has. It counts against what adjoins it."""
-    (start, stop), *others = n_best.alignment.spans
-    has_an_n = np.isin(n_best.fused[start:stop].argmax(axis=1), PHONE_STATES["N"]).any()
-    return not others and bool(has_an_n or stop - start < _BRIEF_FRAMES)
+def _may_be_a_negation(utterance: Utterance, n_best: NBest, engine: Engine) -> bool:
+    """A lone word that "don't" or the like fits nearly as well. It counts against the next."""
+    if len(n_best.alignment.spans) > 1 or engine.bundle.units.kind != "phones":
+        return False
+    frames = n_best.fused
+    negations = (align([word], frames, utterance.grammar.hmm_of) for word in _NEGATIONS)
+    least = n_best.alignment.fit(with_filler(frames, utterance.grammar, engine.bundle))
+    least -= engine.bundle.tuning.verdict.negation_deficit
+    return any(aligned.fit(frames) > least for aligned in negations if aligned)
 
 
 def is_amid_talk(utterance: Utterance, n_best: NBest, tuning: Tuning) -> bool:

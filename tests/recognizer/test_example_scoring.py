@@ -10,12 +10,14 @@ import pytest
 from harness.recordings import TICK_SAMPLES, Take, media
 from harness.voices import speech
 from lipwise.models.decoding.alignment import align
+from lipwise.models.decoding.search import Hypothesis
 from lipwise.recognizer.engine import default_engine
 from lipwise.recognizer.learning import example_scoring
 from lipwise.recognizer.learning.adaptation_data import lip_data
 from lipwise.recognizer.learning.example_scoring import ExampleScorer, carried_ceilings
 from lipwise.recognizer.learning.lip_adaptation import LipNetwork
 from lipwise.recognizer.recognizer import Recognizer
+from lipwise.recognizer.stages.ranking import ranked
 from lipwise.recognizer.stages.verdict import judge
 from lipwise.service.workers.warmup import drawn_face
 
@@ -46,6 +48,18 @@ def test_fifty_is_not_accepted_where_the_second_pass_heard_fifteen(ceiling, acce
     rescored = ExampleScorer(network)(tuple(network.examples(phrase)), utterance, doubted, engine)
     assert rescored is not doubted
     assert judge(utterance, rescored, engine, engine.settings, 0).final.rejected != accepted
+
+
+def test_examples_that_agree_with_the_sound_take_nothing_from_its_confidence():
+    engine, (utterance, found) = default_engine(), said_on_camera()
+    network = LipNetwork(engine.bundle.streams[engine.camera].scorer, {})
+    [phrase] = lip_data(utterance.video, found.candidates[0].words, found.alignment)
+    hypotheses = [found.hypotheses[0], Hypothesis(["wait", "ten", "minutes"], -1.0)]
+    close = ranked(utterance, engine, found.fused, hypotheses, np.log(np.float32([0.6, 0.4])))
+    close = replace(close, calibration=lambda _: np.float32([0.9, 0.99]))
+    rescored = ExampleScorer(network)(tuple(network.examples(phrase)), utterance, close, engine)
+    assert rescored is not close
+    assert rescored.calibration(rescored.features)[0] >= 0.899
 
 
 @pytest.mark.parametrize(

@@ -81,9 +81,14 @@ def test_it_is_spared_where_it_is_not_needed(engine, readings):
     Rows(covered[1], engine.layouts[1])["visible"][:] = 0
     assert recognized(engine, covered) == CHOICES[1]
     assert recognized(engine, muffled(engine, -70)) == CHOICES[1]
-    recognized(engine, muffled(engine, -25), "grid")
+    recognized(engine, muffled(engine, -25), "grid", streams=["video"])
     recognized(engine, muffled(engine, -25), fusion="equal")
     assert not readings
+
+
+def test_it_helps_the_lip_network_with_that_ones_own_words_on_a_strangers_face(engine, readings):
+    recognized(engine, muffled(engine, -25), "grid")
+    assert readings
 
 
 def test_other_talk_stays_open_to_a_pause_and_no_more(engine, readings):

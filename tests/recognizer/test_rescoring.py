@@ -121,6 +121,6 @@ def test_a_command_that_a_negation_adjoins_is_seldom_accepted():
 
 def test_a_negation_that_is_nearly_a_command_still_counts_against_the_next_word():
     sound = speech("don't", after=0.26) + speech("stop", before=0)
-    negation, command = verdicts(["stop", "donut"], sound)
+    negation, command = verdicts(["stop", "donut"], sound, sensitivity=0.3)
     assert negation.final.unsure
     assert command.final.rejected

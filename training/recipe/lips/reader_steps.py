@@ -123,7 +123,7 @@ def _in_step(work: Work, clips: list[Footage]) -> list[Footage]:
 
 def trained_reader(work: Work, audio: NetworkScorer, fold: int | None = None) -> LipReader:
     """The shipped reader, or one that has not seen the speakers whose `fold_of` is `fold`."""
-    # The one face with plenty of clips is in every lip network too.
+    # The one face with plenty of clips is in every fold, as it is for the lip network.
     clips = _in_step(work, _footage(work, audio))
     clips = [clip for clip in clips if clip.speaker == "s01" or fold_of(clip.speaker) != fold]
     if fold is None:

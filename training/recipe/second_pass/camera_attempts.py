@@ -5,11 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lipwise.frontends.files import read_audio
+from lipwise.frontends.files import FileSource, read_audio
 from lipwise.frontends.media import FRAME_SAMPLES, TICK_FRAMES, Floats
 from lipwise.models.decoding.alignment import align
+from lipwise.models.profile import Profile
 from lipwise.models.scorers.rows import Rows
 from lipwise.recognizer.engine import Engine
+from lipwise.recognizer.learning.enrolment import enrol_phrase
+from lipwise.recognizer.recognizer import Recognizer
 from lipwise.training.data.manifest import Entry
 from lipwise.training.evaluation.replay import Scored, score_file
 from lipwise.training.noise import mix
@@ -18,39 +21,40 @@ from lipwise.training.recipe.fusion.calibration import Attempt
 from lipwise.training.recipe.fusion.made_up_grammars import MadeUpGrammars
 from lipwise.training.recipe.work import Work
 
-_SEEN_SENTENCES, _READ_PHRASES = 700, 600
+# For each fold.
+_SEEN_SENTENCES, _READ_PHRASES = 800, 300
+_ENOUGH_TO_ENROL, _ENROLLED_SHARE = 3, 0.4
 _PAUSE_FRAMES = 20
 
 
+def _enrolled(engine: Engine, entries: list[Entry]) -> Profile | None:
+    recognizer = Recognizer("grid", engine=engine)
+    for entry in entries:
+        enrol_phrase(recognizer, entry.text, FileSource(entry.path))
+    return recognizer.profile()
+
+
 def seen_attempts(
-    engine: Engine, work: Work, noises: list[Floats], effort: float
+    engine: Engine, work: Work, entries: list[Entry], noises: list[Floats], effort: float
 ) -> Iterator[Attempt]:
-    """GRID with the camera. The lips trained on these faces and misread a stranger's far more
-    often, so each sentence's lip scores are blended with another's.
+    """GRID's `entries`, whose speakers the lips of `engine` must not have seen. Some of them have
+    enrolled with their other clips.
     """
-    rng, chooser, camera = np.random.default_rng(3), random.Random(3), engine.camera
-    assert camera is not None
-    groups = [work.entries("grid", split) for split in ("valid", "faces")]
-    clips = [
-        [
-            (e.text, score_file(engine, e.path, work.folder / "scores"))
-            for e in group[: max(round(60 * effort), 2)]
-        ]
-        for group in groups
-    ]
-    for _ in range(round(_SEEN_SENTENCES * effort)):
-        (text, clip), (_, other) = chooser.choices(chooser.choice(clips), k=2)
-        snr = rng.uniform(-9, 15) if rng.random() < 0.8 else 40
+    rng, chooser = np.random.default_rng(3), random.Random(3)
+    clips, odds = [], []
+    for entry in entries:
+        others = [other for other in entries if other.speaker == entry.speaker and other != entry]
+        profile = _enrolled(engine, others) if len(others) + 1 >= _ENOUGH_TO_ENROL else None
+        clips.append((entry.text, score_file(engine, entry.path, work.folder / "scores"), profile))
+        odds.append((len(others) + 1) ** -0.5)
+    count = max(round(_SEEN_SENTENCES * effort), 2)
+    for text, clip, own in chooser.choices(clips, odds, k=count):
+        snr = rng.uniform(-9, 12) if rng.random() < 0.85 else 40
         rows = clip.hearing(engine, mix(clip.samples, chooser.choice(noises), snr, rng))
-        rows[camera] = rows[camera].copy()
-        frames = min(len(rows[camera]), len(other.rows[camera]))
-        own, stray = (
-            Rows(r[camera][:frames], engine.layouts[camera])["scores"] for r in (rows, other.rows)
-        )
-        own += np.float32(rng.uniform(0.1, 0.6)) * (stray - own)
-        yield Attempt("sentence", "grid", rows, text)
-        if rng.random() < 0.3:
-            yield Attempt("near miss", grid_near_miss(text, chooser), rows, text)
+        profile = own if rng.random() < _ENROLLED_SHARE else None
+        yield Attempt("sentence", "grid", rows, text, profile=profile)
+        if rng.random() < 0.15:
+            yield Attempt("near miss", grid_near_miss(text, chooser), rows, text, profile=profile)
 
 
 def _cut(clip: Scored, start: int, stop: int) -> Scored:

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,9 @@ from lipwise.training.recipe.audio.acoustics import Acoustics
 from lipwise.training.recipe.fusion.attempts import AudioAttempts
 from lipwise.training.recipe.fusion.calibration import Attempt
 from lipwise.training.recipe.fusion.tuning_noise import tuning_noises
+from lipwise.training.recipe.lips.folds import FACE_FOLDS
 from lipwise.training.recipe.lips.reader_steps import fold_of, trained_reader
+from lipwise.training.recipe.lips.steps import trained_lips
 from lipwise.training.recipe.second_pass.calibration import (
     Steps,
     calibrated,
@@ -31,7 +34,7 @@ from lipwise.training.recipe.work import Work
 _SHARES = {"librispeech": 52.0, "speechocean": 16, "commands": 14, "an4": 12, "grid": 6}
 # Both were chosen on `valid`; the cost for at most one wrong command in twenty near misses.
 _WEIGHTS = np.array([0.16, 0.61, 1.5], np.float32)
-_WRONG_COMMAND_COST = 3.0
+_WRONG_COMMAND_COST = 4.0
 
 
 def _utterances(work: Work, first_pass: Bundle) -> Utterances:
@@ -66,16 +69,22 @@ def _evidence(
     return kept
 
 
-def _read(work: Work, bundle: Bundle, effort: float) -> list[Steps]:
-    """With a lip reader that has not seen these speakers."""
-    audio = bundle.streams[0].scorer
-    assert isinstance(audio, NetworkScorer)
-    engine = Engine(bundle=bundle.model_copy(update={"lip_reader": trained_reader(work, audio, 0)}))
-    unseen = [e for e in work.entries("wild", "train") if e.text and fold_of(e.speaker) == 0]
-    noises = tuning_noises(work.corpus)
-    return _evidence(
-        work, "read", engine, lambda: read_attempts(engine, work, unseen, noises, effort)
+def _of_strangers(work: Work, bundle: Bundle, number: int, effort: float) -> list[Steps]:
+    """With a lip network and a lip reader that have not seen the speakers of that fold."""
+    (audio, video), fold = bundle.streams, FACE_FOLDS[number]
+    assert isinstance(audio.scorer, NetworkScorer)
+    unseeing = {
+        "streams": [audio, video.model_copy(update={"scorer": trained_lips(work, fold)})],
+        "lip_reader": trained_reader(work, audio.scorer, number),
+    }
+    engine, noises = Engine(bundle=bundle.model_copy(update=unseeing)), tuning_noises(work.corpus)
+    studio = [e for e in work.entries("grid", "faces") if e.speaker in fold.speakers]
+    wild = [e for e in work.entries("wild", "train") if e.text and fold_of(e.speaker) == number]
+    attempts = chain(
+        seen_attempts(engine, work, studio, noises, effort),
+        read_attempts(engine, work, wild, noises, effort),
     )
+    return _evidence(work, f"seen-{fold.name}", engine, lambda: attempts)
 
 
 def with_second_pass(work: Work, bundle: Bundle, network: Path, effort: float = 1.0) -> Bundle:
@@ -88,8 +97,8 @@ def with_second_pass(work: Work, bundle: Bundle, network: Path, effort: float = 
     bundle = bundle.model_copy(update={"streams": streams, "second_pass": second_pass})
     engine, noises = Engine(bundle=bundle), tuning_noises(work.corpus)
     heard = _evidence(work, "heard", engine, lambda: AudioAttempts(engine, work, noises, effort))
-    seen = _evidence(work, "seen", engine, lambda: seen_attempts(engine, work, noises, effort))
-    second_pass = calibrated(second_pass, heard + seen + _read(work, bundle, effort))
+    seen = (_of_strangers(work, bundle, number, effort) for number in range(len(FACE_FOLDS)))
+    second_pass = calibrated(second_pass, [*heard, *chain.from_iterable(seen)])
     verdict = bundle.tuning.verdict.model_copy(update={"wrong_command_cost": _WRONG_COMMAND_COST})
     tuning = bundle.tuning.model_copy(update={"verdict": verdict})
     return bundle.model_copy(update={"second_pass": second_pass, "tuning": tuning})
