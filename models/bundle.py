@@ -70,9 +70,9 @@ class Stream(Stored):
 class SecondPass(Stored):
     """A network that rescores the N best; the audio stream must keep its log-mel input.
 
-    `weights` are those of a sentence's frame score, decoder score and count of words. `gate` judges
-    by the first pass's features whether the network need run. Confidence is fitted `by_frames`,
-    for after its encoder, and `by_decoder`.
+    `weights` are those of a sentence's frame score, decoder score, and counts of words and phones.
+    `gate` judges by the first pass's features whether the network need run. Confidence is fitted
+    `by_frames`, for after its encoder, and `by_decoder`.
     """
 
     folder: Path = Field(exclude=True)

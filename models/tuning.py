@@ -74,7 +74,7 @@ class VerdictTuning(Stored):
     # At the default sensitivity, the odds on a meaning that it takes to accept it.
     wrong_command_cost: float = 1.0
     # With less of the N best in the first three meanings, too much is in doubt to ask about it.
-    least_offered: float = 0.6
+    least_offered: float = 0.65
     # Where speech is clear, other words adjoin a sentence if more frames of talk than this come
     # just before it, or a pause explains the rest of its utterance this badly. They may negate it.
     adjoining_frames: int = 6

@@ -14,13 +14,13 @@ _UNSTEADY_BLOCKS = 3
 @njit(cache=True, nogil=True, fastmath=True)
 def _band_level(samples: Floats) -> float:
     """Short sums cut the hiss, and their second difference cuts an engine's rumble."""
-    last = before_last = power = 0.0
+    last = before_last = power = np.float32(0)
     for part in range(len(samples) // _SUMMED_SAMPLES):
         total = np.float32(0)
         for at in range(_SUMMED_SAMPLES):
             total += samples[part * _SUMMED_SAMPLES + at]
         if part > 1:
-            power += (total - 2 * last + before_last) ** 2
+            power += np.square(total - last - (last - before_last))
         before_last, last = last, total
     return float(10 * np.log10(power + 10 ** (_LOWEST_DB / 10)))
 

@@ -106,7 +106,8 @@ class SecondPassNetwork:
             pieces = WordPieces(*zip(*(line.split("\t") for line in lines), strict=True))
         except (OSError, EOFError, ValueError) as error:
             raise ModelError(f"the model's second pass is damaged ({error})") from error
-        return _Parts(*(open_session(self.folder / name) for name in (ENCODER, DECODER)), pieces)
+        encoder, decoder = (open_session(self.folder / name) for name in (ENCODER, DECODER))
+        return _Parts(encoder, decoder, pieces)
 
     @property
     def pieces(self) -> WordPieces:

@@ -107,10 +107,7 @@ def _reweighed(
     scores = {tuple(one.words): one.score for one in n_best(graph, frames, NO_BEAM)}
     least = min(scores.values(), default=0.0)
     gains = [scores.get(tuple(one.words), least) - one.score for one in hypotheses]
-    scale = bundle.tuning.verdict.acoustic_scale
-    if found.reheard and bundle.second_pass:
-        scale = float(bundle.second_pass.weights[0])
-    return scale * np.array(gains, np.float32)
+    return found.scale * np.array(gains, np.float32)
 
 
 class ExampleScorer:

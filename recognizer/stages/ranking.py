@@ -35,14 +35,15 @@ class Candidate:
 class NBest:
     """`alignment` and `features` are the first candidate's, and `calibration` reads those.
 
-    The `hypotheses` were found in the frames `fused`, and have these `log_odds`. Once `reheard` by
-    a second pass, `word_chances` says how likely each of the first candidate's words is right, and
-    its end. Confidence may not pass any of the `word_ceilings`.
+    The `hypotheses` were found in the frames `fused`, and have these `log_odds`, in which those
+    count by `scale`. Once `reheard` by a second pass, `word_chances` says how likely each of the
+    first candidate's words is right, and its end. Confidence may not pass the `word_ceilings`.
     """
 
     hypotheses: list[Hypothesis]
     fused: Floats
     log_odds: Floats
+    scale: float
     candidates: list[Candidate]
     alignment: Alignment
     features: Floats
@@ -72,10 +73,14 @@ def ranked(
     engine: Engine,
     fused: Floats,
     hypotheses: list[Hypothesis],
-    log_odds: Floats,
+    log_odds: Floats | None = None,
 ) -> NBest | None:
-    """`hypotheses` were found in `fused`. None if the best cannot be aligned with that."""
-    grammar = utterance.grammar
+    """`hypotheses` were found in `fused`, and without `log_odds` their scores there decide. None
+    if the best cannot be aligned with that.
+    """
+    grammar, scale = utterance.grammar, engine.bundle.tuning.verdict.acoustic_scale
+    if log_odds is None:
+        log_odds = np.array([scale * hypothesis.score for hypothesis in hypotheses], np.float32)
     best, *others = candidates = _by_meaning(utterance, hypotheses, posteriors(log_odds))
     scores = with_filler(fused, grammar, engine.bundle)
     aligned = align(best.words, scores, grammar.hmm_of, grammar.opening_class)
@@ -98,13 +103,11 @@ def ranked(
         utterance.snr or 0.0,
     )
     calibration = engine.bundle.calibration
-    return NBest(hypotheses, fused, log_odds, candidates, aligned, features, calibration)
+    return NBest(hypotheses, fused, log_odds, scale, candidates, aligned, features, calibration)
 
 
 def rank(utterance: Utterance, engine: Engine) -> NBest | None:
     """By the first pass alone."""
     if not utterance.hypotheses:
         return None
-    scores = np.array([hypothesis.score for hypothesis in utterance.hypotheses], np.float32)
-    log_odds = scores * np.float32(engine.bundle.tuning.verdict.acoustic_scale)
-    return ranked(utterance, engine, utterance.fused, utterance.hypotheses, log_odds)
+    return ranked(utterance, engine, utterance.fused, utterance.hypotheses)

@@ -1,10 +1,11 @@
 """The second pass's first half: hear the utterance whole, and find its N best again."""
 
 from dataclasses import dataclass, replace
-from itertools import islice, takewhile
+from itertools import islice
 
 import numpy as np
 
+from lipwise.models.decoding.graph import Graph
 from lipwise.models.decoding.n_best import n_best
 from lipwise.models.decoding.search import Hypothesis
 from lipwise.models.decoding.word_confidence import AlignedSentence, frame_features
@@ -17,9 +18,34 @@ from lipwise.recognizer.stages.utterance import Utterance
 
 # How many sentences are listed, and how far behind. A person's lip examples reach further down.
 _LIST, _LIST_FOR_LIPS = (16, 24.0), (24, 36.0)
+# So does the decoder, where the best sentence has this deficit or more.
+_LONGEST_LIST, _WORST_DEFICIT = (40, 44.0), 80.0
 _OWN_SHARE = np.float32(0.6)
 # The window takes in the speech that adjoins the sentence, and a margin around that.
 _ADJOINING_FRAMES, _MARGIN_FRAMES, _MARGIN_BEFORE_WAKE = 35, 10, 3
+
+
+class _Sentences:
+    """The N best, found only as far down as they are asked for."""
+
+    def __init__(self, graph: Graph, frames: Floats, beam: float) -> None:
+        # Within the window, the filler that may lead to a wake phrase is only a pause.
+        self._unlisted = n_best(graph, np.column_stack([frames, frames[:, 0]]), beam)
+        self._listed = list(islice(self._unlisted, 1))
+
+    def best(self, most: int, furthest_behind: float) -> list[Hypothesis]:
+        listed = self._listed
+        least = listed[0].score - furthest_behind if listed else 0.0
+        while 0 < len(listed) < most and listed[-1].score > least:
+            if (found := next(self._unlisted, None)) is None:
+                break
+            listed.append(found)
+        return [one for one in listed[:most] if one.score > least and OTHER_SPEECH not in one.words]
+
+
+def _usual_list(utterance: Utterance) -> tuple[int, float]:
+    sees = utterance.video is not None and utterance.video.present.any()
+    return _LIST_FOR_LIPS if sees else _LIST
 
 
 @dataclass(frozen=True)
@@ -35,8 +61,18 @@ class Rehearing:
     fused: Floats
     hypotheses: list[Hypothesis]
     trust: float
+    _sentences: _Sentences
 
-    def ranked(self, log_odds: Floats) -> tuple[NBest, AlignedSentence] | None:
+    def deepened(self, deficit: float) -> "Rehearing":
+        """With more hypotheses, the worse the best one fits: the frames may have missed words."""
+        share = min(deficit / _WORST_DEFICIT, 1.0)
+        most, behind = (
+            usual + share * (longest - usual)
+            for usual, longest in zip(_usual_list(self.utterance), _LONGEST_LIST, strict=True)
+        )
+        return replace(self, hypotheses=self._sentences.best(round(most), behind))
+
+    def ranked(self, log_odds: Floats | None = None) -> tuple[NBest, AlignedSentence] | None:
         """With the best sentence's frame features; and that sentence with the frames around it."""
         grammar, window = self.utterance.grammar, self.window
         found = ranked(self.utterance, self.engine, self.fused, self.hypotheses, log_odds)
@@ -79,24 +115,14 @@ def _reheard(utterance: Utterance, engine: Engine, window: slice, encoded: Encod
     return fused
 
 
-def _hypotheses(utterance: Utterance, frames: Floats, beam: float) -> list[Hypothesis]:
-    sees = utterance.video is not None and utterance.video.present.any()
-    most, furthest_behind = _LIST_FOR_LIPS if sees else _LIST
-    # Within the window, the filler that may lead to a wake phrase is only a pause.
-    found = n_best(utterance.grammar.graph, np.column_stack([frames, frames[:, 0]]), beam)
-    best = list(islice(found, 1))
-    close = takewhile(lambda other: other.score > best[0].score - furthest_behind, found)
-    hypotheses = [*best, *islice(close, most - 1)]
-    return [one for one in hypotheses if OTHER_SPEECH not in one.words]
-
-
 def rehear(utterance: Utterance, first: NBest, engine: Engine) -> Rehearing | None:
     """None if no whole sentence is found."""
     assert engine.bundle.second_pass is not None
     window = _window(utterance, first)
     encoded = engine.bundle.second_pass.network.encode(utterance.audio["input"][window])
     fused = _reheard(utterance, engine, window, encoded)
-    if not (hypotheses := _hypotheses(utterance, fused[window], engine.bundle.beam)):
+    sentences = _Sentences(utterance.grammar.graph, fused[window], engine.bundle.beam)
+    if not (hypotheses := sentences.best(*_usual_list(utterance))):
         return None
     trust = float(utterance.weights[first.alignment.classes > 0, engine.microphone].mean())
-    return Rehearing(utterance, engine, window, encoded, fused, hypotheses, trust)
+    return Rehearing(utterance, engine, window, encoded, fused, hypotheses, trust, sentences)

@@ -1,11 +1,13 @@
 """The second pass, which goes only as far as the decision needs: its encoder, then its decoder."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from lipwise.configs.settings import RecognizerSettings
 from lipwise.frontends.media import FRAME_RATE
+from lipwise.models.decoding.confidence import amount
 from lipwise.models.decoding.word_confidence import (
     LANGUAGE_MODEL_SHARE,
     TWINS,
@@ -33,6 +35,8 @@ HOPELESS, _SURE = 0.03, 0.92
 _LONGEST_FRAMES = 30 * FRAME_RATE
 # A word that is not spelled as it sounds costs no more than this, so that the frames decide.
 _UNSPELLED_WORD = -4.0
+# About what the decoder gives a piece of a command without the sound.
+_USUAL_PIECE = -6.0
 
 
 def needs_second_pass(utterance: Utterance, first: NBest, engine: Engine, reject: bool) -> bool:
@@ -57,11 +61,13 @@ def rescore(
     assert second_pass is not None
     if (rehearing := rehear(utterance, first, engine)) is None:
         return None
-    if second_pass.by_frames and (early := by_frames(rehearing)):
+    if (early := by_frames(rehearing)) is None:
+        return None
+    if second_pass.by_frames:
         early = _with_confidence(early, second_pass.by_frames, utterance.grammar)
         if _is_decided(early, engine, settings):
             return early
-    late = by_decoder(rehearing)
+    late = by_decoder(rehearing, early)
     return late and _with_confidence(late, second_pass.by_decoder, utterance.grammar)
 
 
@@ -77,9 +83,7 @@ def _is_decided(early: NBest, engine: Engine, settings: RecognizerSettings) -> b
 
 
 def by_frames(rehearing: Rehearing) -> NBest | None:
-    scores = np.array([hypothesis.score for hypothesis in rehearing.hypotheses], np.float32)
-    scale = np.float32(rehearing.engine.bundle.tuning.verdict.acoustic_scale)
-    found = rehearing.ranked(scale * scores)
+    found = rehearing.ranked()
     return found[0] if found else None
 
 
@@ -88,7 +92,11 @@ def _log_probability(spelled: Spelled, of_pieces: Floats) -> float:
     return float(of_pieces[spelled.known].sum() + unspelled.clip(_UNSPELLED_WORD).sum())
 
 
-def by_decoder(rehearing: Rehearing) -> NBest | None:
+def by_decoder(rehearing: Rehearing, early: NBest) -> NBest | None:
+    """`early` is what `by_frames` gave."""
+    rehearing = rehearing.deepened(
+        amount(early.features, "mean_deficit") * amount(early.features, "frames")
+    )
     second_pass, trust = rehearing.engine.bundle.second_pass, rehearing.trust
     assert second_pass is not None
     network, encoded, hypotheses = second_pass.network, rehearing.encoded, rehearing.hypotheses
@@ -98,28 +106,34 @@ def by_decoder(rehearing: Rehearing) -> NBest | None:
     decoded = [
         _log_probability(one, s.log_probabilities) for one, s in zip(spelled, heard, strict=True)
     ]
-    evidence: Floats = np.array(
+    # The decoder knows most of what the frames do about the sound, and nothing about the lips.
+    for_frames, for_decoder, for_word, for_phone = trust * second_pass.weights
+    scale = for_frames + (1 - trust) * rehearing.engine.bundle.tuning.verdict.acoustic_scale
+    pronounce = rehearing.utterance.grammar.pronounce
+    bonus = cache(lambda word: for_word + for_phone * len(pronounce(word)[0]))
+    log_odds: Floats = np.array(
         [
-            (one.score, trust * score, trust * len(one.words))
+            scale * one.score + for_decoder * score + sum(map(bonus, one.words))
             for one, score in zip(hypotheses, decoded, strict=True)
         ],
         np.float32,
     )
     # The decoder expects prose. Taking that out needs a second run, so only the contenders get one.
-    log_odds = evidence @ second_pass.weights
-    order = np.argsort(-log_odds)[:_MOST_CONTENDERS].tolist()
-    close = [n for n in order if log_odds[n] > log_odds.max() - _CONTENDING]
+    lengths = np.array([len(sentence.pieces) for sentence in spelled])
+    guessed = log_odds - for_decoder * LANGUAGE_MODEL_SHARE * _USUAL_PIECE * lengths
+    order = np.argsort(-guessed)[:_MOST_CONTENDERS].tolist()
+    close = [n for n in order if guessed[n] > guessed.max() - _CONTENDING]
     priors = network.expected(
         encoded, [spelled[n].pieces for n in close], [heard[n] for n in close]
     )
     expected = dict(zip(close, priors, strict=True))
     prose = {n: _log_probability(spelled[n], expected[n].log_probabilities) for n in close}
-    evidence[:, 1] -= [
-        trust * LANGUAGE_MODEL_SHARE * prose.get(n, max(prose.values()))
+    log_odds -= [
+        for_decoder * LANGUAGE_MODEL_SHARE * prose.get(n, max(prose.values()))
         for n in range(len(spelled))
     ]
 
-    found = rehearing.ranked(evidence @ second_pass.weights)
+    found = rehearing.ranked(log_odds)
     if found is None or (number := found[0].candidates[0].number) not in expected:
         return None
     (second, sentence), texts = found, network.pieces.texts
@@ -127,6 +141,7 @@ def by_decoder(rehearing: Rehearing) -> NBest | None:
     of_words = decoder_features(spelled[number], heard[number], expected[number], sentence, texts)
     return replace(
         second,
+        scale=float(scale),
         features=np.append(second.features, decoder_support(heard[number], expected[number])),
         word_features=np.column_stack([of_words, second.word_features]),
         word_ceilings=teens_and_tens(spelled[number], heard[number], sentence, trust),

@@ -17,7 +17,7 @@ from lipwise.training.evaluation.replay import replay
 # Talk and noise last for hours, where commands take seconds. Near misses are drawn far more often
 # than people say them.
 _WEIGHTS = {"talk": 4.0, "noise": 8.0, "near miss": 0.25, "other word": 0.3}
-_FITS = 4
+_FITS = 8
 # With less than this left unexplained around them, words stand alone.
 _ALONE = 10.0
 

@@ -12,7 +12,7 @@ from lipwise.models.grammar.lexicon import is_listed, pronunciations
 
 # A word said in fewer frames than this is too slurred for a command to rest on it.
 _DISTINCT_FRAMES = 9
-_COMMON = 40
+_COMMON, _OPTIONAL_SHARE = 40, 0.12
 
 
 class MadeUpGrammars:
@@ -44,6 +44,8 @@ class MadeUpGrammars:
 
     def _written(self, choices: list[list[str]], others: list[str]) -> str:
         rng, parts = self._rng, [f"({' | '.join(options)})" for options in choices]
+        # Noise may hide a word that the grammar could do without.
+        parts[1:] = [f"[{part}]" if rng.random() < _OPTIONAL_SHARE else part for part in parts[1:]]
         for _ in range(rng.choice([0, 0, 1, 2])):
             parts.insert(rng.randint(0, len(parts)), f"[{rng.choice(self._words)}]")
         sentences = [

@@ -8,7 +8,6 @@ from rapidfuzz.distance import Levenshtein
 
 from lipwise.frontends.media import Floats
 from lipwise.models.bundle import SecondPass
-from lipwise.models.decoding.confidence import FEATURES
 from lipwise.models.decoding.word_confidence import Confidence, sentence_features
 from lipwise.models.grammar.lexicon import pronunciations
 from lipwise.recognizer.engine import Engine
@@ -26,17 +25,6 @@ from lipwise.training.recipe.fusion.calibration import (
     Example,
     examples,
     fit_network,
-)
-
-# Larger networks, and these features, fit our phrases better and other people's grammars worse.
-_IGNORED = (
-    "worst_word_deficit",
-    "worst_phone_deficit",
-    "margin",
-    "frames",
-    "frames_per_state",
-    "peak",
-    "talk_lately",
 )
 
 
@@ -94,7 +82,8 @@ def evidence(engine: Engine, attempts: Iterable[Attempt]) -> Iterator[Steps]:
         match = first.calibration(first.features)[1] if first.calibration else 1
         is_worth_it = match > HOPELESS / 30 and needs_second_pass(heard, first, engine, True)
         if is_worth_it and (rehearing := rehear(heard, first, engine)):
-            early, late = by_frames(rehearing), by_decoder(rehearing)
+            early = by_frames(rehearing)
+            late = early and by_decoder(rehearing, early)
         yield (
             Evidence.of(example, first),
             Evidence.of(example, early) if early else None,
@@ -119,7 +108,6 @@ def _fit_confidence(found: Sequence[Evidence]) -> Confidence:
             if (of_words := one.word_features) is not None
         ]
     )
-    features[:, [FEATURES.index(name) for name in _IGNORED]] = 0
     sentence = fit_network(features, *_targets(found), penalty=5.0)
     return Confidence(words=words, sentence=sentence)
 

@@ -33,7 +33,7 @@ from lipwise.training.recipe.work import Work
 
 _SHARES = {"librispeech": 52.0, "speechocean": 16, "commands": 14, "an4": 12, "grid": 6}
 # Both were chosen on `valid`; the cost for at most one wrong command in twenty near misses.
-_WEIGHTS = np.array([0.16, 0.61, 1.5], np.float32)
+_WEIGHTS = np.array([0.08, 0.75, 1.5, 0.5], np.float32)
 _WRONG_COMMAND_COST = 4.0
 
 
