@@ -25,6 +25,7 @@ LANGUAGE_MODEL_SHARE = 0.5
 _TEENS = {f"{stem}teen": f"{stem}ty" for stem in ("thir", "fif", "six", "seven", "eigh", "nine")}
 _TEENS["fourteen"] = "forty"
 TWINS = _TEENS | {ten: teen for teen, ten in _TEENS.items()}
+_UNITS = {"one", "two", "three", "four", "five", "six", "seven", "eight", "nine"}
 # The log-odds on the twin that the grammar has, before either is heard; and what the other's lead
 # is worth, by the decoder and by the frames.
 _GRAMMARS_FAVOUR, _DECODER_WEIGHT, _FRAMES_WEIGHT = 0.6, 0.5, 0.25
@@ -178,6 +179,12 @@ def decoder_support(heard: PieceScores, expected: PieceScores) -> Floats:
     return np.array(np.arcsinh([raised.sum() / 8, np.median(raised[:-1]) / 2]), np.float32)
 
 
+def in_doubt_of_its_twin(words: list[str], at: int) -> bool:
+    """Of a teen or a ten, but not of one that a unit follows: nobody says "eighteen three"."""
+    is_compound = words[at].endswith("ty") and not _UNITS.isdisjoint(words[at + 1 : at + 2])
+    return words[at] in TWINS and not is_compound
+
+
 def teens_and_tens(
     spelled: Spelled, heard: PieceScores, sentence: AlignedSentence, trust: float
 ) -> Floats:
@@ -186,7 +193,7 @@ def teens_and_tens(
     """
     most = np.ones(len(spelled.words) + 1, np.float32)
     for at, word in enumerate(spelled.words):
-        if word in TWINS:
+        if in_doubt_of_its_twin(spelled.words, at):
             # The twin leads by no more than the decoder's best rival does.
             lead = _DECODER_WEIGHT * trust * heard.leads[spelled.word_of.index(at)]
             lead += _FRAMES_WEIGHT * sentence.gain(at, TWINS[word])

@@ -11,7 +11,7 @@ from lipwise.models.adaptation.examples import REST, Examples, Templates
 from lipwise.models.decoding.graph import build_graph
 from lipwise.models.decoding.n_best import n_best
 from lipwise.models.decoding.search import NO_BEAM, Hypothesis
-from lipwise.models.decoding.word_confidence import TWINS
+from lipwise.models.decoding.word_confidence import in_doubt_of_its_twin
 from lipwise.models.fusion.rules import sigmoid
 from lipwise.models.grammar.automaton import WordNetwork
 from lipwise.models.grammar.expressions import OTHER_SPEECH
@@ -54,7 +54,7 @@ def with_matches(
 
 def carried_ceilings(heard: list[str], ceilings: Floats, seen: list[str]) -> Floats:
     """The `ceilings` of the words that were `heard`, for those that the lips prefer."""
-    unchecked = [word in TWINS for word in seen]
+    unchecked = [in_doubt_of_its_twin(seen, at) for at in range(len(seen))]
     carried = np.where([*unchecked, False], _UNCHECKED_TEEN_OR_TEN, 1).astype(np.float32)
     for old, new, size in SequenceMatcher(None, heard, seen).get_matching_blocks():
         carried[new : new + size] = ceilings[old : old + size]

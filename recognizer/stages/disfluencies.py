@@ -134,8 +134,9 @@ class Disfluencies:
     def _fits(self, said: list[str], lead: Alignment, scores: Floats, usual: float) -> bool:
         deficits, (first, last) = scores.max(axis=1) - lead.along(scores), lead.spans[-1]
         stands_apart = len(scores) - last >= _LEAST_PAUSE or last - first >= _DRAWN_OUT
-        stands_apart &= last - first >= _SHORTEST_HESITATION
-        if said[-1].startswith((_HESITATION, _BROKEN)) and len(said) == 1 and not stands_apart:
+        stands_apart &= max(end - start for start, end in lead.spans) >= _SHORTEST_HESITATION
+        # One word that is none of these may be taken for two brief ones.
+        if all(word.startswith((_HESITATION, _BROKEN)) for word in said) and not stands_apart:
             return False
         worst = max(float(deficits[start:end].mean()) for start, end in lead.spans)
         unexplained = deficits[lead.classes == 0].sum()

@@ -9,6 +9,7 @@ import numpy as np
 from numba import njit
 
 from lipwise.frontends.media import FRAME_RATE
+from lipwise.models.scorers.rows import Rows
 from lipwise.models.stored import Floats
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.stages.fusion import Step
@@ -23,7 +24,7 @@ _CONSONANT_FRAMES, _MOUTH_REACH = 6, 6
 _PEAK_FRAMES, _PEAK_SHARE, _SYLLABLES_RANGE = 4, 0.2, 12
 _HIGHEST, _LEVELS = 40.0, 140
 _LEAST_MOUTHING, _SENTENCE_MOUTHING = 6, 40
-_RESTING_MOTION = 0.3
+_RESTING_MOTION, _EVEN_CHANCE = 0.3, np.log(0.5)
 # An utterance keeps this much of what came before the user spoke.
 _LEAD_FRAMES = 12
 _LOWEST_BAND = 5  # 200 Hz
@@ -121,16 +122,22 @@ def _around(cues: Floats, loud: np.ndarray, first: int) -> tuple[np.ndarray, int
     return near, before, after
 
 
+def mouth_cue(video: Rows, engine: Engine) -> Floats:
+    """Per frame: 1 if a mouth in clear view more likely speaks, -1 if it is still, 0 if unseen."""
+    assert engine.camera is not None
+    still = video["scores"][:, 0] > _EVEN_CHANCE - engine.log_priors[engine.camera][0]
+    cue: Floats = np.where(still, -video.usable, video.usable)
+    return cue
+
+
 class Foreground:
     """Holds the steps of the utterance in progress, and the cues of a few seconds before it."""
 
     def __init__(self, engine: Engine) -> None:
-        self._tuning = engine.bundle.tuning.foreground
-        microphone, camera = engine.roles
+        self._engine, self._tuning = engine, engine.bundle.tuning.foreground
+        microphone = engine.microphone
         has_log_mel = engine.bundle.streams[microphone].front_end == "log_mel"
         self._hears_levels = has_log_mel and "input" in engine.layouts[microphone]
-        # A score of silence above this means that the mouth is more likely still than not.
-        self._still_score = 0.0 if camera is None else np.log(0.5) - engine.log_priors[camera][0]
         self._heard: list[Step] = []
         self._cues = np.zeros((0, len(_CUES)), np.float32)
         self._first = 0
@@ -146,8 +153,7 @@ class Foreground:
         if self._hears_levels:
             _levels(step.rows.audio["input"], cues[:, _LEVEL])
             if (video := step.rows.video) is not None and video.present[-1]:
-                still = video["scores"][:, 0] > self._still_score
-                cues[:, _MOUTH] = np.where(still, -1, 1) * video.usable
+                cues[:, _MOUTH] = mouth_cue(video, self._engine)
                 cues[:, _MOTION] = video["motion"][:, 0]
         known, before = len(self._cues), self._pause_costs
         self._heard.append(step)

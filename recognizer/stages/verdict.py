@@ -15,6 +15,7 @@ from lipwise.models.tuning import Tuning, VerdictTuning
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.events import Alternative, Final, Word
 from lipwise.recognizer.stages.first_pass import with_filler
+from lipwise.recognizer.stages.foreground import mouth_cue
 from lipwise.recognizer.stages.ranking import NBest
 from lipwise.recognizer.stages.speaker_check import speaker_doubt
 from lipwise.recognizer.stages.utterance import Utterance
@@ -66,7 +67,7 @@ def judge(
     sounds_right, match = calibration(n_best.features).tolist() if calibration else [best.share] * 2
     match = round(max(match, sounds_right), 4)
     amid_talk = engine.bundle.second_pass and is_amid_talk(utterance, n_best, engine.bundle.tuning)
-    if amid_talk or _is_adjoined(utterance, n_best, engine.bundle.tuning):
+    if amid_talk or _is_adjoined(utterance, n_best, engine):
         sounds_right, match = (min(p, tuning.most_if_adjoined) for p in (sounds_right, match))
     if n_best.word_ceilings is not None:
         sounds_right = min(sounds_right, float(n_best.word_ceilings.min()))
@@ -136,12 +137,16 @@ def is_amid_talk(utterance: Utterance, n_best: NBest, tuning: Tuning) -> bool:
     return dwarfed or utterance.talk_before.frames > tuning.verdict.adjoining_frames
 
 
-def _is_adjoined(utterance: Utterance, n_best: NBest, tuning: Tuning) -> bool:
+def _is_adjoined(utterance: Utterance, n_best: NBest, engine: Engine) -> bool:
     """As "stop" is in "don't stop". The second pass is sure of the word, and does not mind that."""
+    tuning = engine.bundle.tuning
     if not n_best.reheard or (utterance.snr or 0) < tuning.search.clear_snr:
         return False
     start, meanings = n_best.alignment.spans[0][0], n_best.candidates[0].meanings
-    lead = utterance.fused[max(start - _LEAD_FRAMES, 0) : start].argmax(axis=1) > 0
+    voice = utterance.fused.argmax(axis=1) > 0
+    if (video := utterance.video) is not None:
+        voice &= mouth_cue(video, engine) >= 0
+    lead = voice[max(start - _LEAD_FRAMES, 0) : start]
     opens_freely = utterance.grammar.wake or any(0 in meaning.free for meaning in meanings)
     return (lead.sum() > tuning.verdict.leading_frames and not opens_freely) or amount(
         n_best.features, "outside_deficit"

@@ -1,5 +1,7 @@
 """The second pass within the recognizer: near misses, and when it runs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,10 +11,12 @@ from harness.rooms import Rooms
 from harness.voices import hiss, speech
 from lipwise.frontends.files import FileSource
 from lipwise.frontends.media import AudioChunk
+from lipwise.models.decoding.word_confidence import in_doubt_of_its_twin
 from lipwise.models.scorers.second_pass import SecondPassNetwork
 from lipwise.recognizer import recognizer as recognizer_module
 from lipwise.recognizer.engine import default_engine
 from lipwise.recognizer.recognizer import Recognizer
+from lipwise.recognizer.stages.verdict import judge
 from lipwise.training.data.manifest import read_manifest
 
 CASES = CORPUS.parent / "cases"
@@ -119,8 +123,38 @@ def test_a_command_that_a_negation_adjoins_is_seldom_accepted():
     assert [scene.outcome(scene.events()) for scene in scenes].count("wrong") <= 2
 
 
+@pytest.mark.parametrize(
+    ("text", "doubted"),
+    [("fifty three", False), ("fifty minutes", True), ("fifty", True), ("fifteen three", True)],
+)
+def test_a_ten_is_weighed_against_its_teen_unless_a_unit_follows(text, doubted):
+    assert in_doubt_of_its_twin(text.split(), 0) == doubted
+
+
+@needs_corpus
+def test_a_talker_just_before_a_still_mouth_speaks_is_no_negation():
+    scenes = Rooms("valid", 12).in_view_with_a_talker(10)
+    assert [scene.outcome(scene.events()) for scene in scenes].count("right") >= 10
+
+
+@pytest.mark.parametrize(("share", "unsure"), [(0.3, True), (0.15, False)])
+def test_with_too_many_meanings_in_doubt_there_is_nothing_to_ask(share, unsure):
+    engine, judged = default_engine(), []
+    sound = np.frombuffer(speech("open the door"), "<i2") / np.float32(32768)
+    recognizer = Recognizer(OPEN, on_verdict=lambda *pair: judged.append(pair))
+    list(recognizer.run([AudioChunk(sound, 16_000, 0)]))
+    [(utterance, verdict)] = judged
+    divided = replace(
+        verdict.n_best,
+        candidates=[replace(verdict.n_best.candidates[0], share=share) for _ in range(3)],
+        calibration=lambda _: np.float32([share, 0.99]),
+    )
+    final = judge(utterance, divided, engine, engine.settings, 0).final
+    assert (final.rejected, final.unsure, final.reason) == (True, unsure, "no_match")
+
+
 def test_a_negation_that_is_nearly_a_command_still_counts_against_the_next_word():
     sound = speech("don't", after=0.26) + speech("stop", before=0)
-    negation, command = verdicts(["stop", "donut"], sound, sensitivity=0.3)
+    negation, command = verdicts(["stop", "donut"], sound)
     assert negation.final.unsure
     assert command.final.rejected

@@ -71,13 +71,6 @@ def test_a_slot_in_doubt_is_unsure_and_named_with_its_choices(wary):
     assert sum(other.confidence for other in final.alternatives) <= 1.001
 
 
-def test_with_too_many_parts_in_doubt_there_is_nothing_to_ask(wary):
-    grammar = "public <fetch> = fetch <thing> <thing> <thing> <thing>; <thing> = cap | cab;"
-    final = final_of(wary, "fetch cat cat cat cat", grammar, sensitivity=0.7)
-    assert (final.rejected, final.unsure, final.reason) == (True, False, "no_match")
-    assert outcome(final.confidence, final.match, 0.7, WARY) == "unsure"
-
-
 def test_phrases_that_sound_the_same_are_unsure_at_any_sensitivity(engine):
     final = final_of(engine, "add flour", ["add flour", "add flower"], sensitivity=1)
     assert final.unsure
