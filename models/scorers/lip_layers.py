@@ -67,6 +67,35 @@ def _normalise(x: Floats, scales: Floats) -> None:
             x[tick, unit] = (x[tick, unit] - mean) * scales[tick, 0]
 
 
+@njit(cache=True, nogil=True)
+def _tap(x: Floats, past: Floats, normalised: bool, taps: Floats, scales: Floats) -> None:
+    """Fill in a convolution's three inputs side by side, and move `past` on."""
+    (ticks, width), step = x.shape, len(past) // 2
+    seen = np.empty((2 * step + ticks, width), x.dtype)
+    for tick in range(len(seen)):
+        source = tick - 2 * step
+        for unit in range(width):
+            seen[tick, unit] = past[tick, unit] if source < 0 else x[source, unit]
+    if normalised:
+        _normalise(seen[2 * step :], scales)
+    for tick in range(ticks):
+        for tap in range(3):
+            for unit in range(width):
+                taps[tick, tap * width + unit] = seen[tick + tap * step, unit]
+    for tick in range(2 * step):
+        for unit in range(width):
+            past[tick, unit] = seen[ticks + tick, unit]
+
+
+@njit(cache=True, nogil=True)
+def _add_gated(x: Floats, drive: Floats, gates: Floats) -> None:
+    """`gates` comes with each unit's dropout, and is closed where `drive` is not positive."""
+    for tick in range(len(x)):
+        for unit in range(x.shape[1]):
+            gates[tick, unit] *= drive[tick, unit] > 0
+            x[tick, unit] += drive[tick, unit] * gates[tick, unit]
+
+
 @njit(cache=True, nogil=True, fastmath=True)
 def _apply_to_few(
     inputs: Floats, levels: np.ndarray, scales: Floats, biases: Floats, outputs: Floats
@@ -126,16 +155,13 @@ class LipLayers:
         With `rng`, units drop out at random, as they did in training.
         """
         x, ticks, trace = self._apply("project", features), len(features), []
-        for index, step in enumerate(self._dilations):
-            seen, scales = np.concatenate([memory[index], x]), np.empty((ticks, 1), x.dtype)
-            if self._normalised:
-                _normalise(seen[2 * step :], scales)
-            taps = np.concatenate([seen[at : at + ticks] for at in (0, step, 2 * step)], axis=1)
-            drive = self._apply(f"temporal{index}", taps)
-            gates = (drive > 0).astype(np.float32)
-            if rng is not None:
-                gates *= (rng.random(gates.shape, np.float32) > 0.2) / np.float32(0.8)
-            x, memory[index] = x + drive * gates, seen[ticks:]
+        all_gates = np.ones((len(memory), *x.shape), np.float32)
+        if rng is not None:
+            all_gates *= (rng.random(all_gates.shape, np.float32) > 0.2) / np.float32(0.8)
+        for index, (past, gates) in enumerate(zip(memory, all_gates, strict=True)):
+            taps, scales = np.empty((ticks, 3 * x.shape[1]), x.dtype), np.empty((ticks, 1), x.dtype)
+            _tap(x, past, self._normalised, taps, scales)
+            _add_gated(x, self._apply(f"temporal{index}", taps), gates)
             trace.append(_Trace(taps, gates, scales))
         return self._apply("states", x).reshape(-1, STATE_COUNT), trace
 
