@@ -23,6 +23,11 @@ class Alignment:
         """The score of each frame's class."""
         return scores[np.arange(len(scores)), self.classes]
 
+    def deficits(self, scores: Floats) -> Floats:
+        """How far each frame's class is behind the best one."""
+        behind: Floats = scores.max(axis=1) - self.along(scores)
+        return behind
+
     def fit(self, scores: Floats) -> float:
         return float(self.along(scores).sum())
 

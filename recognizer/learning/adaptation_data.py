@@ -81,7 +81,7 @@ def aligned_by_sound(utterance: Utterance, words: list[str]) -> Alignment | Refu
     aligned = align(words, heard, utterance.grammar.hmm_of)
     if aligned is None:
         return "no_match"
-    deficit = heard.max(axis=1) - aligned.along(heard)
+    deficit = aligned.deficits(heard)
     excess = deficit.sum() - _LARGEST_DEFICIT * np.count_nonzero(aligned.classes)
     worst = max((deficit[start:end] - _UNSAID_DEFICIT).sum() for start, end in aligned.spans)
     return aligned if max(excess, worst) <= _FORGIVEN_DEFICIT else "no_match"

@@ -73,7 +73,7 @@ class Disfluencies:
         words = endings[0].words
         aligned = align(words, scores, self._grammar.hmm_of, self._filler)
         assert aligned is not None
-        start, deficits = aligned.spans[0][0], scores.max(axis=1) - aligned.along(scores)
+        start, deficits = aligned.spans[0][0], aligned.deficits(scores)
         usual = float(deficits[start : aligned.spans[-1][1]].mean())
         scores = np.ascontiguousarray(scores[:, :-1])
         # The frames begin with a pause of any length.
@@ -132,7 +132,7 @@ class Disfluencies:
         return not in_a_string and not self._grammar.automaton.meanings(repeated + words)
 
     def _fits(self, said: list[str], lead: Alignment, scores: Floats, usual: float) -> bool:
-        deficits, (first, last) = scores.max(axis=1) - lead.along(scores), lead.spans[-1]
+        deficits, (first, last) = lead.deficits(scores), lead.spans[-1]
         stands_apart = len(scores) - last >= _LEAST_PAUSE or last - first >= _DRAWN_OUT
         stands_apart &= max(end - start for start, end in lead.spans) >= _SHORTEST_HESITATION
         # One word that is none of these may be taken for two brief ones.

@@ -107,7 +107,7 @@ class Keywords:
         """How many states the words pass through, and then their two deficits."""
         if (aligned := align(words, scores, self._grammar.hmm_of)) is None:
             return None
-        deficits = np.minimum(scores.max(axis=1) - aligned.along(scores), _WORST_DEFICIT)
+        deficits = np.minimum(aligned.deficits(scores), _WORST_DEFICIT)
         firsts = np.flatnonzero(np.diff(aligned.classes, prepend=-1))
         states = np.add.reduceat(deficits, firsts) / np.diff(firsts, append=len(deficits))
         return [len(states), float(deficits.mean()), float(states.mean())]

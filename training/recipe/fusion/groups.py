@@ -10,6 +10,7 @@ from tqdm import tqdm
 from lipwise.frontends.files import FileSource
 from lipwise.models.bundle import Bundle
 from lipwise.models.fusion.reliability import series_statistics
+from lipwise.models.profile import Profile
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.learning.enrolment import enrol_phrase
 from lipwise.recognizer.recognizer import Recognizer
@@ -47,14 +48,20 @@ def with_dispersions(work: Work, fold: Fold) -> Bundle:
     return bundle.model_copy(update={"streams": streams})
 
 
+def profile_of(engine: Engine, entries: list[Entry]) -> Profile | None:
+    """From enrolling with these clips of GRID."""
+    recognizer = Recognizer("grid", engine=engine)
+    for entry in entries:
+        enrol_phrase(recognizer, entry.text, FileSource(entry.path))
+    return recognizer.profile()
+
+
 def _enrolled(work: Work, engine: Engine, entries: list[Entry]) -> Iterator[Group]:
     """Each third of a speaker's clips, after enrolling the rest."""
     for third in range(work.scaled(3, 1)):
-        recognizer = Recognizer("grid", engine=engine)
-        for number, entry in enumerate(entries):
-            if number % 3 != third:
-                enrol_phrase(recognizer, entry.text, FileSource(entry.path))
-        yield replace(_group(work, engine, entries[third::3], 40), profile=recognizer.profile())
+        rest = [entry for number, entry in enumerate(entries) if number % 3 != third]
+        profile = profile_of(engine, rest)
+        yield replace(_group(work, engine, entries[third::3], 40), profile=profile)
 
 
 def _groups(work: Work, fold: Fold) -> Iterator[Group]:

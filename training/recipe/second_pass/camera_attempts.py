@@ -5,19 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lipwise.frontends.files import FileSource, read_audio
+from lipwise.frontends.files import read_audio
 from lipwise.frontends.media import FRAME_SAMPLES, TICK_FRAMES, Floats
 from lipwise.models.decoding.alignment import align
-from lipwise.models.profile import Profile
 from lipwise.models.scorers.rows import Rows
 from lipwise.recognizer.engine import Engine
-from lipwise.recognizer.learning.enrolment import enrol_phrase
-from lipwise.recognizer.recognizer import Recognizer
 from lipwise.training.data.manifest import Entry
 from lipwise.training.evaluation.replay import Scored, score_file
 from lipwise.training.noise import mix
 from lipwise.training.recipe.fusion.attempts import grid_near_miss
 from lipwise.training.recipe.fusion.calibration import Attempt
+from lipwise.training.recipe.fusion.groups import profile_of
 from lipwise.training.recipe.fusion.made_up_grammars import MadeUpGrammars
 from lipwise.training.recipe.work import Work
 
@@ -25,13 +23,6 @@ from lipwise.training.recipe.work import Work
 _SEEN_SENTENCES, _READ_PHRASES = 800, 300
 _ENOUGH_TO_ENROL, _ENROLLED_SHARE = 3, 0.4
 _PAUSE_FRAMES = 20
-
-
-def _enrolled(engine: Engine, entries: list[Entry]) -> Profile | None:
-    recognizer = Recognizer("grid", engine=engine)
-    for entry in entries:
-        enrol_phrase(recognizer, entry.text, FileSource(entry.path))
-    return recognizer.profile()
 
 
 def seen_attempts(
@@ -44,7 +35,7 @@ def seen_attempts(
     clips, odds = [], []
     for entry in entries:
         others = [other for other in entries if other.speaker == entry.speaker and other != entry]
-        profile = _enrolled(engine, others) if len(others) + 1 >= _ENOUGH_TO_ENROL else None
+        profile = profile_of(engine, others) if len(others) + 1 >= _ENOUGH_TO_ENROL else None
         clips.append((entry.text, score_file(engine, entry.path, work.folder / "scores"), profile))
         odds.append((len(others) + 1) ** -0.5)
     count = max(round(_SEEN_SENTENCES * effort), 2)
