@@ -1,12 +1,15 @@
-"""MediaPipe's face detector and face mesh networks, run by OpenCV.
+"""MediaPipe's face detector and face mesh networks, run by LiteRT.
 
 The networks hold no state, so all streams share them and a stream runs them only when it needs to.
 Points are complex numbers, x + iy, in pixels.
 """
 
+import os
 import threading
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,6 +21,7 @@ Points = NDArray[np.complex128]
 
 LEFT_EYE, RIGHT_EYE = 33, 263
 NETWORKS = Path(__file__).parents[1] / "data"
+_DETECTOR, _MESH = "face_detection_short_range", "face_landmark"
 _DETECTOR_SIDE, _MESH_SIDE = 128, 192
 _FACE_MARGIN = 1.5
 _ANCHORS = np.array(
@@ -56,31 +60,55 @@ class Region:
         return np.asarray(patch, np.uint8)
 
 
-class _Networks(threading.local):
-    """OpenCV's networks are not thread-safe, so each thread loads its own."""
+class _Network:
+    def __init__(self, name: str) -> None:
+        # It takes 20 MB, which a program without a camera is spared.
+        from ai_edge_litert.interpreter import Interpreter
 
-    def __init__(self) -> None:
-        self.loaded: dict[str, cv2.dnn.Net] = {}
+        self._interpreter: Any = Interpreter(str(NETWORKS / f"{name}.tflite"), num_threads=1)
+        self._interpreter.allocate_tensors()
+        self._input = self._interpreter.get_input_details()[0]["index"]
+        self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
 
-    def run(self, name: str, patch: Pixels, low: float, outputs: list[str]) -> list[np.ndarray]:
-        if name not in self.loaded:
-            self.loaded[name] = cv2.dnn.readNetFromTFLite(str(NETWORKS / f"{name}.tflite"))
+    def __call__(self, patch: Pixels, low: float) -> list[np.ndarray]:
         # Stretching the contrast lets the networks work in dim light.
         stretched = cv2.normalize(patch, patch, low, 1, cv2.NORM_MINMAX, cv2.CV_32F)
-        self.loaded[name].setInput(np.repeat(stretched[None, None], 3, axis=1))
-        return list(self.loaded[name].forward(outputs))
+        self._interpreter.set_tensor(self._input, cv2.cvtColor(stretched, cv2.COLOR_GRAY2RGB)[None])
+        self._interpreter.invoke()
+        return list(map(self._interpreter.get_tensor, self._outputs))
 
 
-_networks = _Networks()
+@cache
+def _start_quietly() -> None:
+    """LiteRT announces a process's first network on standard error, whatever its log level."""
+    with open(os.dup(2), "wb") as errors, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            _Network(_DETECTOR)
+        finally:
+            os.dup2(errors.fileno(), 2)
+
+
+class _Networks(threading.local):
+    """LiteRT's networks are not thread-safe, so each thread loads its own."""
+
+    def __init__(self) -> None:
+        self._loaded = cache(_Network)
+
+    def run(self, name: str, patch: Pixels, low: float) -> list[np.ndarray]:
+        with _starting:
+            _start_quietly()
+        return self._loaded(name)(patch, low)
+
+
+_networks, _starting = _Networks(), threading.Lock()
 
 
 def detect_faces(picture: Pixels, view: Region) -> list[Region]:
     """Regions to run `mesh` on, for the faces in the unit square of `view`. They may overlap."""
     side = _DETECTOR_SIDE
     patch = cv2.pyrDown(view.cut(picture, 2 * side, 2 * side, 2 * side))
-    logits, boxes = _networks.run(
-        "face_detection_short_range", np.asarray(patch), -1, ["classificators", "regressors"]
-    )
+    boxes, logits = _networks.run(_DETECTOR, np.asarray(patch), -1)
     found = []
     for anchor in np.flatnonzero(logits.ravel() > 0):
         offset, size, left_eye, right_eye = boxes[0, anchor, :8].astype(float).view(complex) / side
@@ -93,7 +121,7 @@ def detect_faces(picture: Pixels, view: Region) -> list[Region]:
 def mesh(picture: Pixels, region: Region) -> tuple[float, Points]:
     """The log-odds that `region` holds a face, and that face's 468 landmarks."""
     patch = region.cut(picture, _MESH_SIDE, _MESH_SIDE, _MESH_SIDE)
-    presence, coordinates = _networks.run("face_landmark", patch, 0, ["conv2d_31", "conv2d_21"])
+    coordinates, presence = _networks.run(_MESH, patch, 0)
     x, y, _ = coordinates.reshape(-1, 3).T.astype(float) / _MESH_SIDE - 0.5
     points: Points = region.centre + region.axis * (x + 1j * y)
     return presence.item(), points
