@@ -1,17 +1,15 @@
-ARG BASE=debian:bookworm-slim
+ARG BASE=python:3.14-slim
 
 FROM ${BASE} AS system
 # PortAudio is for `serve --capture`.
 RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends python3 libportaudio2 \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends libportaudio2 \
  && rm -rf /var/lib/apt/lists/*
 # Kernels compiled for a generic CPU stay valid wherever the image runs.
 ENV PATH=/opt/lipwise/bin:$PATH NUMBA_CPU_NAME=generic
 
 FROM system AS build
-RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends ca-certificates python3-venv \
- && python3 -m venv /opt/lipwise
+RUN python3 -m venv /opt/lipwise
 WORKDIR /source
 # Dependencies get a layer of their own, which a change of source leaves alone.
 COPY pyproject.toml constraints.txt ./

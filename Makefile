@@ -26,9 +26,9 @@ $(UV):
 	python3 -m venv .tools
 	.tools/bin/pip install --quiet uv
 
-# uv finds a suitable Python, or fetches one.
+# uv finds the Python of .python-version, or fetches it.
 $(BIN)/python: | $(UV)
-	$(UV) venv --quiet --python '>=3.11,<3.14' .venv
+	$(UV) venv --quiet .venv
 
 .venv/installed: pyproject.toml constraints.txt $(FOLDERS) | $(BIN)/python
 	$(INSTALL) .

@@ -36,7 +36,7 @@ from lipwise.training.evaluation.statistics import Rate, Share, error_rate, word
 from lipwise.training.evaluation.truth import sentences
 from lipwise.training.recipe.lips.folds import FACE_FOLDS
 
-Rows = Iterator[tuple[str, list[Judged]]]
+type Rows = Iterator[tuple[str, list[Judged]]]
 _NOISE_DRAWS = 2
 
 
@@ -51,11 +51,11 @@ def _beside_peers(run: Run, name: str, clips: list[Clip], grammar: Source) -> Ro
     if clips[0].slots:
         orders = run.material.remembered(peers.by_rhino)([clip.samples for clip in clips])
         meanings = [[Meaning(str(slots), slots) for slots in found] for found in orders]
-        yield RHINO, list(map(accepting, clips, [grammar] * len(clips), meanings))
+        yield RHINO, list(map(accepting, clips, [grammar] * len(clips), meanings, strict=True))
     automaton = default_engine().compile(grammar).automaton
     # Part of a sentence, which it gives when it finds no whole one, counts as a rejection.
     meanings = [automaton.meanings(text.split())[:1] for text in _sphinx_texts(run, clips, grammar)]
-    yield POCKETSPHINX, list(map(accepting, clips, [grammar] * len(clips), meanings))
+    yield POCKETSPHINX, list(map(accepting, clips, [grammar] * len(clips), meanings, strict=True))
 
 
 def _orders(run: Run, conditions: dict) -> None:

@@ -47,7 +47,7 @@ def bad_pictures(takes):
     }
     for name, change in changes.items():
         others = takes[7:] + takes[:7]
-        print(f"clean, {name}:", separately(list(map(change, takes, others))))
+        print(f"clean, {name}:", separately(list(map(change, takes, others, strict=True))))
 
 
 def outcomes(takes, **options):

@@ -58,7 +58,7 @@ class Clip:
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(zlib.crc32(self.name.encode()))
 
-    def sounding(self, samples: np.ndarray) -> "Clip":
+    def sounding(self, samples: np.ndarray) -> Clip:
         return replace(self, samples=samples.astype(np.float32))
 
     def room_tone(self, seconds: float) -> Floats:

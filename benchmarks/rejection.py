@@ -17,7 +17,7 @@ from lipwise.training.evaluation.outcomes import Judged
 from lipwise.training.noise import changing_noise
 
 # A clip, a grammar that has only something like it, and one that also has what it says.
-NearMiss = tuple[Clip, Source, Source]
+type NearMiss = tuple[Clip, Source, Source]
 
 _OTHER_PHRASES = ["open the garage", "what time is it", "cancel"]
 _OPPOSITES = {

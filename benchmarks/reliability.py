@@ -33,7 +33,9 @@ def _trials(engine: Engine) -> Iterator[Trial]:
         frames = slice(*(round(FRAME_RATE * float(t)) for t in times[_LETTER_PLACE].split("-")))
         for snr in _SNRS:
             noisy = with_noise(clip.samples, noises[rng.integers(len(noises))], snr, rng)
-            rows = StreamRows(map(Rows, clip.hearing(engine, noisy), engine.layouts), engine.roles)
+            rows = StreamRows(
+                map(Rows, clip.hearing(engine, noisy), engine.layouts, strict=True), engine.roles
+            )
             fusion = Fusion(engine, None)
             fusion.expect(graph)
             weight = fusion(rows, 0.0).weights[frames, engine.microphone].mean().clip(0.01, 0.99)

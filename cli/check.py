@@ -43,7 +43,7 @@ def check(
     )
 
 
-def _sections(findings: "Findings") -> Iterator[tuple[str, list[str]]]:
+def _sections(findings: Findings) -> Iterator[tuple[str, list[str]]]:
     yield "Warnings", findings.warnings
     examples = []
     for example in findings.examples:

@@ -34,7 +34,7 @@ JsonEvents = Annotated[bool, typer.Option("--json", help="Every event, as a line
 @contextmanager
 def capturing(
     microphone: str | None, camera: str | None, video: bool, channels: int | None
-) -> Iterator["Capture"]:
+) -> Iterator[Capture]:
     """Ctrl-C ends the media, so that the last words still come. SIGTERM may come in the middle of
     a sentence, so it cuts them off. A second signal aborts.
     """

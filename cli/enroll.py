@@ -92,7 +92,7 @@ def enroll(
         typer.echo("Give --grammar with these phrases' grammar to see how much the camera helps.")
 
 
-def _starting_profile(path: Path, add: bool, replace: bool) -> "Profile | None":
+def _starting_profile(path: Path, add: bool, replace: bool) -> Profile | None:
     from lipwise.models.profile import Profile
     from lipwise.models.stored import ModelError
 
@@ -106,7 +106,7 @@ def _starting_profile(path: Path, add: bool, replace: bool) -> "Profile | None":
     return stored if add else None
 
 
-def _show_coverage(recognizer: "Recognizer") -> None:
+def _show_coverage(recognizer: Recognizer) -> None:
     found = recognizer.coverage()
     typer.echo(
         f"{found.covered} of {found.total} have the {found.wanted} examples that are wanted."
@@ -118,12 +118,12 @@ def _show_coverage(recognizer: "Recognizer") -> None:
         typer.echo("Enrol again with --continue, on any day, to add them.")
 
 
-def _report(name: object, outcome: "Enrolled | None") -> None:
+def _report(name: object, outcome: Enrolled | None) -> None:
     if not (outcome and outcome.accepted):
         options.note(f"{name}: passed over, because {_ADVICE[outcome.reason if outcome else None]}")
 
 
-def _from_recordings(recognizer: "Recognizer", manifest: Path, split: str | None) -> None:
+def _from_recordings(recognizer: Recognizer, manifest: Path, split: str | None) -> None:
     from tqdm import tqdm
 
     from lipwise.configs.text import ConfigError
@@ -144,7 +144,7 @@ def _from_recordings(recognizer: "Recognizer", manifest: Path, split: str | None
             options.note(str(error))
 
 
-def _one_round(recognizer: "Recognizer") -> list[str]:
+def _one_round(recognizer: Recognizer) -> list[str]:
     """As many prompts as still bring new words."""
     prompts, seen, count = recognizer.prompts(_MOST_PROMPTS), set[str](), _FEWEST_PROMPTS
     for number, prompt in enumerate(prompts, 1):
@@ -154,12 +154,12 @@ def _one_round(recognizer: "Recognizer") -> list[str]:
     return prompts[:count]
 
 
-def _from_devices(recognizer: "Recognizer", count: int | None, capture: "Capture") -> None:
+def _from_devices(recognizer: Recognizer, count: int | None, capture: Capture) -> None:
     from lipwise.recognizer.learning.enrolment import enrol_phrase
 
     has_ended = False
 
-    def for_a_while() -> "Iterator[Media]":
+    def for_a_while() -> Iterator[Media]:
         nonlocal has_ended
         deadline = None
         for media in capture:

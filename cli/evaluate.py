@@ -25,8 +25,8 @@ def _decibels(text: str) -> list[float]:
 
 
 def _entries(
-    manifest: Path, split: str | None, speaker: str | None, grammar: "CompiledGrammar"
-) -> list["Entry"]:
+    manifest: Path, split: str | None, speaker: str | None, grammar: CompiledGrammar
+) -> list[Entry]:
     from lipwise.configs.text import ConfigError
     from lipwise.training.data.manifest import read_manifest
     from lipwise.training.evaluation.truth import INTENT, label_columns, truth_of
@@ -53,7 +53,7 @@ def _entries(
     return entries
 
 
-def _show(summary: "Summary") -> None:
+def _show(summary: Summary) -> None:
     from rich.console import Console
     from rich.table import Table
 

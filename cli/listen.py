@@ -97,9 +97,7 @@ def listen(
         show(_copied(recognizer.run(source), outlets), as_json)
 
 
-def _copied(
-    events: "Iterable[Event]", outlets: "list[Callable[[Event], None]]"
-) -> "Iterator[Event]":
+def _copied(events: Iterable[Event], outlets: list[Callable[[Event], None]]) -> Iterator[Event]:
     for event in events:
         for outlet in outlets:
             outlet(event)

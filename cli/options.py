@@ -53,7 +53,7 @@ Mqtt = Annotated[
 ]
 
 
-def make_engine(config: Path | None, **flags: Any) -> "Engine":
+def make_engine(config: Path | None, **flags: Any) -> Engine:
     """An engine from the settings, with the recognizer's `flags` on top."""
     from lipwise.configs.settings import load_settings
     from lipwise.recognizer.engine import Engine

@@ -1,6 +1,7 @@
 """`lipwise train` and `lipwise experiment`."""
 
 from enum import StrEnum
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -37,6 +38,7 @@ def train(
     cache: Cache = None,
 ) -> None:
     """Train Gaussian word models on your own recordings, for use with --model."""
+    _require_hmmlearn()
     from lipwise.configs.systems import load_system
     from lipwise.training.gaussian.trainer import choose_entries, read_noises, train_bundle
 
@@ -56,6 +58,7 @@ def experiment(
     cache: Cache = None,
 ) -> None:
     """Rerun a paper's experiment on GRID's first speaker."""
+    _require_hmmlearn()
     from platformdirs import user_cache_path
 
     from lipwise.training.papers import makkook, teissier
@@ -65,6 +68,13 @@ def experiment(
     report = run(corpus, out, cache or user_cache_path("lipwise") / "features")
     (out / f"{paper}.md").write_text(report, "utf-8")
     typer.echo(report)
+
+
+def _require_hmmlearn() -> None:
+    from lipwise.configs.text import ConfigError
+
+    if find_spec("hmmlearn") is None:
+        raise ConfigError('training needs hmmlearn; in the checkout, run pip install ".[hmm]"')
 
 
 def _prepare(out: Path) -> None:

@@ -92,7 +92,7 @@ class RecognizerSettings(Section):
         """The fewest channels that the sound must have."""
         return max(self.channel or 1, self.reference_channel or 1)
 
-    def changed(self, **changes: Any) -> "RecognizerSettings":
+    def changed(self, **changes: Any) -> RecognizerSettings:
         """A checked copy. Changes that are None are passed over."""
         try:
             return self.model_validate(vars(self) | _given(changes))

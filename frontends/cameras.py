@@ -6,7 +6,6 @@ import time
 from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
 
 import av
 import cv2
@@ -19,7 +18,7 @@ _PICTURE_SIZE = (640, 480)
 _PROBED_CAMERAS = 8
 _NETWORK_PATIENCE: Seconds = 5.0
 
-Film: TypeAlias = Generator[VideoFrame, None, None]
+type Film = Generator[VideoFrame]
 
 
 def _open(camera: int | str) -> cv2.VideoCapture | None:

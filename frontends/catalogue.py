@@ -9,8 +9,8 @@ from lipwise.frontends.video.lip_motion import LipShape, MouthFlow
 from lipwise.frontends.video.lips import MouthPixels
 from lipwise.frontends.video.mouth import Mouth
 
-AudioFrontEnd = Callable[[Floats], Floats]
-VideoFrontEnd = Callable[[Sequence[Mouth]], Floats]
+type AudioFrontEnd = Callable[[Floats], Floats]
+type VideoFrontEnd = Callable[[Sequence[Mouth]], Floats]
 
 AUDIO_FRONT_ENDS: dict[str, Callable[[], AudioFrontEnd]] = {
     "log_mel": LogMel,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO, Generic, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 import numpy as np
@@ -33,8 +33,6 @@ _RESTART: Seconds = 0.5
 _CLOSEST_PICTURES: Seconds = 0.015
 # The 16 that H.264 and HEVC allow, and the picture being decoded.
 _MOST_REFERENCES = 17
-
-_Item = TypeVar("_Item")
 
 
 class PictureTooLarge(MediaError):
@@ -100,7 +98,7 @@ class FileSource:
                 file.seek(0)
                 # Opening would otherwise decode and hold up to 20 pictures, past any limit.
                 options = {"protocol_whitelist": "none", "skip_frame": "nokey", **self._decoding}
-                with av.open(file, "r", options=options, metadata_errors="ignore") as container:
+                with av.open(file, "r", options=options) as container:
                     yield container
             except av.FFmpegError as error:
                 problem = f"cannot be read as sound or video ({error.strerror})"
@@ -122,21 +120,23 @@ class FileSource:
             stream.codec_context.thread_count = 1
             if isinstance(stream, av.VideoStream):
                 stream.codec_context.options = dict(self._decoding)
-                if stream.width * stream.height > self._max_pixels:
-                    raise self._too_large(f"{stream.width}x{stream.height}")
+                width, height = stream.codec_context.width, stream.codec_context.height
+                if width * height > self._max_pixels:
+                    raise self._too_large(f"{width}x{height}")
         return streams
 
     def _too_large(self, size: str) -> PictureTooLarge:
         limit = f"the limit is {self._max_pixels:,} pixels"
         return PictureTooLarge(f"{self.name}: its pictures are {size}; {limit}")
 
-    def _decoded(self, packets: Iterable[av.Packet]) -> Iterator["_Timed[Media]"]:
+    def _decoded(self, packets: Iterable[av.Packet]) -> Iterator[_Timed[Media]]:
         sound, picture, time, shown = _Sound(), Pictures(self._colour), 0.0, -math.inf
         references = _References()
         for packet in packets:
             if packet.dts is not None and packet.time_base:
                 time = packet.dts * float(packet.time_base)
             self._on_packet(time)
+            assert packet.stream is not None
             try:
                 frames = packet.decode()
             except av.InvalidDataError:
@@ -225,11 +225,11 @@ class _Sound:
             self._time += part.samples / part.sample_rate
 
 
-class _Timed(NamedTuple, Generic[_Item]):
+class _Timed[Item](NamedTuple):
     time: Seconds
     track: str
     size: int
-    item: _Item
+    item: Item
 
 
 def _packets(
@@ -239,7 +239,8 @@ def _packets(
     shifts, end = [0.0], -math.inf
     part = {stream.index: 0 for stream in streams}
     last = {stream.index: -math.inf for stream in streams}
-    for packet in container.demux(streams):
+    for packet in container.demux(*streams):
+        assert packet.stream is not None
         index, unit = packet.stream.index, float(packet.time_base or 0)
         if packet.dts is not None and unit:
             time = packet.dts * unit
@@ -257,9 +258,9 @@ def _packets(
         yield _Timed(max(last[index], shown), packet.stream.type, packet.size, packet)
 
 
-def _in_time_order(items: Iterable[_Timed[_Item]], tracks: int) -> Iterator[_Item]:
+def _in_time_order[Item](items: Iterable[_Timed[Item]], tracks: int) -> Iterator[Item]:
     """Undo a container's coarse interleaving. Each track keeps its own order."""
-    held: list[tuple[Seconds, int, int, _Item]] = []
+    held: list[tuple[Seconds, int, int, Item]] = []
     latest: dict[str, Seconds] = {}
     size = 0
     for order, timed in enumerate(items):

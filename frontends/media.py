@@ -1,15 +1,14 @@
 """What sources produce, and the one frame clock that every stream's features share."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Seconds: TypeAlias = float
-Decibels: TypeAlias = float
-Floats: TypeAlias = NDArray[np.float32]
-Pixels: TypeAlias = NDArray[np.uint8]
+Seconds = float
+Decibels = float
+type Floats = NDArray[np.float32]
+type Pixels = NDArray[np.uint8]
 
 SAMPLE_RATE = 16_000
 FRAME_SAMPLES = 320
@@ -47,4 +46,4 @@ class VideoFrame:
     time: Seconds
 
 
-Media: TypeAlias = AudioChunk | VideoFrame
+Media = AudioChunk | VideoFrame

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, Protocol, TypeAlias
+from typing import Annotated, Literal, Protocol
 
 from pydantic import Field, ValidationError
 
@@ -45,12 +45,12 @@ class Scorer(Protocol):
         """A function for one stream, from a block's features to a row for each of its frames."""
 
 
-AnyScorer: TypeAlias = Annotated[NetworkScorer | GaussianScorer, Field(discriminator="kind")]
-AnyRule: TypeAlias = Annotated[
+AnyScorer = Annotated[NetworkScorer | GaussianScorer, Field(discriminator="kind")]
+AnyRule = Annotated[
     FixedRule | SigmoidRule | GateRule | NoiseFactorRule | AmbiguityRule,
     Field(discriminator="kind"),
 ]
-AnyUnits: TypeAlias = Annotated[PhoneUnits | WordUnits, Field(discriminator="kind")]
+AnyUnits = Annotated[PhoneUnits | WordUnits, Field(discriminator="kind")]
 
 
 class Stream(Stored):
@@ -113,7 +113,7 @@ class Bundle(Stored):
     retired: list[Stream] = Field(default_factory=list)
 
     @classmethod
-    def load(cls, folder: Path = SHIPPED) -> "Bundle":
+    def load(cls, folder: Path = SHIPPED) -> Bundle:
         try:
             stored = json.loads((folder / "bundle.json").read_bytes())
             if stored["format_version"] > FORMAT_VERSION:

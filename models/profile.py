@@ -49,7 +49,7 @@ class Profile:
     owner: Owner = Owner()  # noqa: RUF009 (it is immutable)
     unseen_phrases: int = 0
 
-    def fits(self, scorer: "NetworkScorer") -> bool:
+    def fits(self, scorer: NetworkScorer) -> bool:
         shapes = {name: layer.shape for name, layer in scorer.layers.items()} | {VOICE: VOICE_SHAPE}
         return (
             self.network == scorer.fingerprint
@@ -88,7 +88,7 @@ class Profile:
             raise ModelError(f"cannot save the profile {path.name}: {error.strerror}") from error
 
     @classmethod
-    def load(cls, path: Path) -> "Profile":
+    def load(cls, path: Path) -> Profile:
         try:
             data = path.read_bytes()
         except OSError as error:
@@ -110,7 +110,7 @@ class Profile:
             raise ModelError(f"the profile {path.name} {problem}") from error
 
     @classmethod
-    def _from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Profile":
+    def _from_arrays(cls, arrays: dict[str, np.ndarray]) -> Profile:
         network, phrases = str(arrays.pop("network")), int(arrays.pop("phrases"))
         unseen, owner = int(arrays.pop("unseen_phrases", 0)), Owner()
         examples: Examples = ()

@@ -1,13 +1,13 @@
 """What every stored part of a model has in common."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
-Floats: TypeAlias = NDArray[np.float32]
-Indices: TypeAlias = NDArray[np.int32]
+type Floats = NDArray[np.float32]
+type Indices = NDArray[np.int32]
 
 
 def _finite_floats(values: object) -> Floats:
@@ -22,9 +22,7 @@ def _shortest_decimals(array: Floats) -> object:
 
 
 # An array that is stored as nested JSON lists.
-Array: TypeAlias = Annotated[
-    Floats, PlainValidator(_finite_floats), PlainSerializer(_shortest_decimals)
-]
+Array = Annotated[Floats, PlainValidator(_finite_floats), PlainSerializer(_shortest_decimals)]
 
 
 class ModelError(Exception):

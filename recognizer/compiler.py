@@ -50,7 +50,7 @@ class CompiledGrammar:
     warnings: list[str]
     lists: frozenset[str]
     homophones: Homophones
-    _recompile: Callable[[Lists], "CompiledGrammar"]
+    _recompile: Callable[[Lists], CompiledGrammar]
 
     def meanings(self, words: Sequence[str]) -> list[Meaning]:
         """Every different meaning of a sentence, given without the wake phrase, and of those that
@@ -63,7 +63,7 @@ class CompiledGrammar:
         sentences = self.graph.network.sample(count, avoid=OTHER_SPEECH)
         return [" ".join(sentence.split()[len(self.wake) :]) for sentence in sentences]
 
-    def with_list(self, name: str, entries: Sequence[Entry | str]) -> "CompiledGrammar":
+    def with_list(self, name: str, entries: Sequence[Entry | str]) -> CompiledGrammar:
         """This grammar, with `entries` in place of its rule or list `name`."""
         if name not in self.lists:
             known = ", ".join(sorted(self.lists)[:_MOST_WARNINGS]) or "none"

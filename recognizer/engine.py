@@ -41,13 +41,13 @@ class Engine:
         own = stock_grammars().get(self.bundle.grammar, self.bundle.grammar)
         self.default_source = read_grammar(named) if named else own
 
-    def for_profile(self, profile: Profile | None) -> "Engine":
+    def for_profile(self, profile: Profile | None) -> Engine:
         """This engine or, if `profile` was made with lips that it has retired, one with those."""
         retired = [getattr(old.scorer, "fingerprint", "") for old in self.bundle.retired]
         return self._retired[profile.network] if profile and profile.network in retired else self
 
     @cached_property
-    def _retired(self) -> dict[str, "Engine"]:
+    def _retired(self) -> dict[str, Engine]:
         engines = {}
         for old in self.bundle.retired:
             streams = [

@@ -4,10 +4,10 @@ Times are seconds from the stream's first sample.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
-Reason: TypeAlias = Literal["no_match", "incomplete", "too_long", "still_face", "no_voice"]
-Hint: TypeAlias = Literal["no_face", "too_dark", "turned", "covered"]
+Reason = Literal["no_match", "incomplete", "too_long", "still_face", "no_voice"]
+Hint = Literal["no_face", "too_dark", "turned", "covered"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,4 +129,4 @@ class Fault:
     type: Literal["error"] = "error"
 
 
-Event: TypeAlias = Partial | Final | Keyword | Weights | Enrolled | Fault
+Event = Partial | Final | Keyword | Weights | Enrolled | Fault

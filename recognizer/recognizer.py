@@ -1,7 +1,6 @@
 """The `Recognizer`: media go through the stages in order, and events come out."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import TypeAlias
 
 from lipwise.configs.settings import RecognizerSettings
 from lipwise.frontends.media import BLOCK_FRAMES, FRAME_RATE, Floats, Media, Seconds
@@ -32,9 +31,9 @@ from lipwise.recognizer.stages.weights_report import WeightsReport
 
 GrammarSource = CompiledGrammar | Source | None
 # Events; None before slow work, which may be deferred; and each block before it is scored.
-_Work: TypeAlias = Iterator[Event | Block | None]
+type _Work = Iterator[Event | Block | None]
 # An utterance, with the lip reader in its frames if that was needed, and its N best.
-_Ranked: TypeAlias = tuple[Utterance, NBest | None]
+type _Ranked = tuple[Utterance, NBest | None]
 
 
 class Recognizer:

@@ -16,7 +16,7 @@ from collections.abc import (
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 from urllib.parse import urlsplit
 
 from pydantic import ValidationError
@@ -41,8 +41,8 @@ from lipwise.service.messages import (
 )
 from lipwise.service.sending import Outbox, Outgoing, Packer, read_into
 
-Source: TypeAlias = str | Path | Iterable[Media | Command]
-_Feed: TypeAlias = Callable[[ClientConnection], Awaitable[None]]
+type Source = str | Path | Iterable[Media | Command]
+type _Feed = Callable[[ClientConnection], Awaitable[None]]
 
 _PASSING = {
     "disconnected",
@@ -231,7 +231,7 @@ class Client:
     def stream(self, source: Source, **options: Unpack[StreamOptions]) -> Stream:
         return Stream(self._client.stream(source, **options))
 
-    def live(self) -> Generator[ServerEvent, None, None]:
+    def live(self) -> Generator[ServerEvent]:
         return blocking(self._client.live())
 
 

@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
@@ -38,10 +38,7 @@ def explained(error: ValidationError) -> ServiceError:
     return ServiceError("bad_message", f"{'.'.join(map(str, first['loc'])):.100}: {first['msg']}")
 
 
-Model = TypeVar("Model", bound=Incoming)
-
-
-def validated(model: type[Model], given: str | bytes | dict[str, Any]) -> Model:
+def validated[Model: Incoming](model: type[Model], given: str | bytes | dict[str, Any]) -> Model:
     """`given` is JSON, or its fields."""
     try:
         if isinstance(given, dict):

@@ -3,12 +3,12 @@
 import asyncio
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Generator
-from typing import Self, TypeAlias
+from typing import Self
 
 from lipwise.service.messages import Command, ServerEvent
 from lipwise.service.sending import Outbox
 
-Events: TypeAlias = AsyncGenerator[ServerEvent, None]
+type Events = AsyncGenerator[ServerEvent]
 
 
 class AsyncStream:
@@ -47,7 +47,7 @@ class Stream:
         self._events.close()
 
 
-def blocking(events: AsyncIterator[ServerEvent]) -> Generator[ServerEvent, None, None]:
+def blocking(events: AsyncIterator[ServerEvent]) -> Generator[ServerEvent]:
     loop, done = asyncio.new_event_loop(), asyncio.Event()
 
     def run() -> None:

@@ -1,7 +1,7 @@
 """The wire protocol's JSON messages. The server, the client and the schema share these types."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -33,7 +33,7 @@ class GrammarChoice(Incoming):
     grammar: str | None = None
     phrases: list[str] | None = None
 
-    def source(self) -> "Source | None":
+    def source(self) -> Source | None:
         if self.grammar is not None and self.phrases is not None:
             raise ServiceError("bad_grammar", "give a grammar or phrases, not both")
         return self.phrases if self.grammar is None else self.grammar
@@ -197,7 +197,7 @@ class AskCoverage(Incoming):
     type: Literal["coverage"] = "coverage"
 
 
-Command: TypeAlias = (
+Command = (
     Start
     | SetGrammar
     | DefineGrammar
@@ -331,7 +331,7 @@ class Error:
     type: Literal["error"] = "error"
 
 
-Notice: TypeAlias = (
+Notice = (
     Ready
     | GrammarSet
     | GrammarDefined
@@ -346,7 +346,7 @@ Notice: TypeAlias = (
     | Devices
     | Error
 )
-ServerEvent: TypeAlias = Partial | Final | Keyword | Weights | Enrolled | Notice
+ServerEvent = Partial | Final | Keyword | Weights | Enrolled | Notice
 
 
 @dataclass(frozen=True, slots=True)

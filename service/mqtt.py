@@ -39,7 +39,7 @@ class Publisher:
         try:
             address = urlsplit(url.strip())
             self._port = address.port or _PORTS[address.scheme]
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise ConfigError(f"mqtt: the address cannot be read; {_FORM}") from None
         self._host, self._topic = address.hostname or "", unquote(address.path).strip("/")
         if address.scheme not in _PORTS or not self._host or "@" in address.path or "?" in url:

@@ -11,7 +11,7 @@ from lipwise.frontends.media import FRAME_SAMPLES, SAMPLE_RATE, Decibels, Floats
 
 def frame_powers(samples: Floats) -> Floats:
     whole = len(samples) - len(samples) % FRAME_SAMPLES
-    powers: Floats = np.square(samples[:whole]).reshape(-1, FRAME_SAMPLES).mean(axis=1)
+    powers: np.ndarray = np.square(samples[:whole]).reshape(-1, FRAME_SAMPLES).mean(axis=1)
     return powers
 
 

@@ -33,7 +33,8 @@ def _dark_line(picture: Pixels) -> tuple[complex, float, float] | None:
     if level < _LEAST_DEPTH:
         return None
     _, labels = cv2.connectedComponents((depth > 0.4 * level).astype(np.uint8))
-    label = np.bincount(labels[y, max(x - 10, 0) : x + 11], minlength=2)[1:].argmax() + 1
+    nearby = labels[y, max(x - 10, 0) : x + 11].astype(int)
+    label = np.bincount(nearby, minlength=2)[1:].argmax() + 1
     moments = cv2.moments(np.minimum(depth, level) * (labels == label))
     mass = moments["m00"]
     centre = complex(moments["m10"], moments["m01"]) / mass + 0.5 + 0.5j

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from lipwise.frontends.media import Pixels
 
-Points = NDArray[np.complex128]
+type Points = NDArray[np.complex128]
 
 LEFT_EYE, RIGHT_EYE = 33, 263
 NETWORKS = Path(__file__).parents[1] / "data"
@@ -42,7 +42,7 @@ class Region:
     centre: complex
     axis: complex
 
-    def scaled(self, factor: float) -> "Region":
+    def scaled(self, factor: float) -> Region:
         """The same region in a picture that is `factor` times the size."""
         return Region(self.centre * factor, self.axis * factor)
 

@@ -100,7 +100,7 @@ class MouthTracker:
             return None
         return Region(pose.centre + self._face.centre * pose.axis, self._face.axis * pose.axis)
 
-    def start(self, beside: "MouthTracker", region: Region, time: Seconds) -> bool:
+    def start(self, beside: MouthTracker, region: Region, time: Seconds) -> bool:
         """Take up the face in a region of another tracker's picture, if there is one."""
         self.picture, self._reduction, self._looked = beside.picture, beside._reduction, time
         presence, points = _meshed(self.picture, region)
@@ -249,7 +249,7 @@ class MouthTracker:
         upper = Region(head.centre - 0.25j * head.axis, head.axis).cut(picture, 60, 44, 48)
         tones = np.log1p(upper, dtype=np.float32)
         detail = cv2.GaussianBlur(tones, (0, 0), 1) - cv2.GaussianBlur(tones, (0, 0), 3)
-        look = np.asarray(detail, np.float32).ravel() / (float(np.linalg.norm(detail)) + 1e-6)
+        look = np.asarray(detail.ravel() / (np.linalg.norm(detail) + 1e-6), np.float32)
         if self._chances:
             if self._looks and max(look @ known for known in self._looks) < _SAME_FACE_CORRELATION:
                 self._chances, self._meshes = self._chances - 1, 0

@@ -6,7 +6,6 @@ An example holds the lip network's last hidden layer for each tick, not pictures
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numba import njit
@@ -32,12 +31,12 @@ class Example:
     ticks: np.ndarray
 
     @classmethod
-    def of(cls, word: str, embeddings: Floats) -> "Example":
+    def of(cls, word: str, embeddings: Floats) -> Example:
         return cls(word, np.rint(embeddings * _STEPS_PER_UNIT).clip(-127, 127).astype(np.int8))
 
 
 # Oldest first.
-Examples: TypeAlias = tuple[Example, ...]
+type Examples = tuple[Example, ...]
 
 
 def with_examples(examples: Examples, new: Iterable[Example]) -> Examples:

@@ -31,7 +31,7 @@ class Owner:
         units = _standardised(np.array([signature, *comparable], float))
         return float((units[1:] @ units[0]).max(initial=0.0))
 
-    def seen_as(self, signature: np.ndarray | None) -> "Owner":
+    def seen_as(self, signature: np.ndarray | None) -> Owner:
         if signature is None or self.likeness(signature) >= _NEW_LOOK:
             return self
         first, later = self.looks[:_FIRST_LOOKS], (*self.looks[_FIRST_LOOKS:], signature)

@@ -31,7 +31,7 @@ class Alignment:
     def fit(self, scores: Floats) -> float:
         return float(self.along(scores).sum())
 
-    def within(self, frames: slice) -> "Alignment":
+    def within(self, frames: slice) -> Alignment:
         """Counted from the start of `frames`, which must hold all the words."""
         moved = [(start - frames.start, stop - frames.start) for start, stop in self.spans]
         return Alignment(self.classes[frames], moved)

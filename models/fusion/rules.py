@@ -25,7 +25,7 @@ class Cues:
 
 
 def sigmoid(x: Floats) -> Floats:
-    squashed: Floats = 0.5 + 0.5 * np.tanh(0.5 * x)
+    squashed: np.ndarray = 0.5 + 0.5 * np.tanh(0.5 * x)
     return squashed
 
 

@@ -20,7 +20,7 @@ _CACHED_JUNCTIONS, _KEPT_MERGES = 4096, 200
 # A junction with this many arcs is indexed ahead, or the first final would wait for it.
 _CROWDED = 5000
 # At one junction, by (word, or None for an empty step; target): the arcs' sources and labels.
-_Arrivals = dict[tuple[str | None, int], list[tuple[int, Label]]]
+type _Arrivals = dict[tuple[str | None, int], list[tuple[int, Label]]]
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ class WordNetwork:
     final: list[bool]
 
     @classmethod
-    def sentence(cls, words: list[str]) -> "WordNetwork":
+    def sentence(cls, words: list[str]) -> WordNetwork:
         exits = [{word: place + 1} for place, word in enumerate(words)]
         return cls([*exits, {}], [False] * len(words) + [True])
 
-    def after(self, prefix: list[str]) -> "WordNetwork":
+    def after(self, prefix: list[str]) -> WordNetwork:
         """The same sentences, each led by `prefix`."""
         lead = self.sentence(prefix)
         moved = [{word: to + len(prefix) for word, to in exits.items()} for exits in self.exits]

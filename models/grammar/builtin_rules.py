@@ -29,7 +29,7 @@ _RANGE = re.compile(rf"{_BOUND}\.\.{_BOUND}(?:,([0-9]{{1,12}}))?")
 _STRING = re.compile(r"(digits|letters|nato):([0-9]{1,6})(?:\.\.([0-9]{1,6}))?")
 _MINUS = choice("minus", "negative")
 
-_Ways = Callable[[int, int], Expression]
+type _Ways = Callable[[int, int], Expression]
 
 
 @lru_cache(maxsize=256)

@@ -25,7 +25,7 @@ _SOUND_CLASSES = (
 )
 _HIDDEN = ("T", "D", "N", "L", "K", "G", "NG", "HH")
 _MOST_RUNS, _MOST_COMPARISONS, _MOST_TRIALS, _ROWS = 1500, 60_000_000, 5000, 500
-_Words = tuple[str, ...]
+type _Words = tuple[str, ...]
 
 
 def _letters(classes: Sequence[Sequence[str]]) -> dict[str, str]:

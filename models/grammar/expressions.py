@@ -5,7 +5,7 @@ Nodes compare by identity: one that is used twice with the same continuation is 
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from lipwise.models.grammar.meaning import Meaning, Value
 
@@ -34,19 +34,19 @@ def at_line(message: str, line: int | None) -> str:
 
 @dataclass(slots=True, eq=False)
 class Series:
-    parts: tuple["Expression", ...]
+    parts: tuple[Expression, ...]
 
 
 @dataclass(slots=True, eq=False)
 class Choice:
-    options: tuple["Expression", ...]
+    options: tuple[Expression, ...]
 
 
 @dataclass(slots=True, eq=False)
 class Repeat:
     """Once or more."""
 
-    body: "Expression"
+    body: Expression
 
 
 @dataclass(slots=True, eq=False)
@@ -55,7 +55,7 @@ class Tagged:
     fills none, and its wording does not matter. A default yields to any other tag of its name.
     """
 
-    body: "Expression"
+    body: Expression
     name: str
     value: Value | None = None
     is_default: bool = False
@@ -67,7 +67,7 @@ class Valued:
     which inner parts are already replaced with their values. `spelling` writes it for a phrase.
     """
 
-    body: "Expression"
+    body: Expression
     value: Value | Callable[[list[Any]], Value]
     spelling: Callable[[Value], str] | None = None
 
@@ -90,7 +90,7 @@ class Reference:
     line: int | None
 
 
-Expression: TypeAlias = str | Series | Choice | Repeat | Tagged | Valued | Sense | Reference
+Expression = str | Series | Choice | Repeat | Tagged | Valued | Sense | Reference
 NOTHING, IMPOSSIBLE = Series(()), Choice(())
 
 

@@ -10,7 +10,7 @@ from lipwise.models.grammar.lexicon import Pronunciation
 from lipwise.models.grammar.meaning import Meaning, written
 from lipwise.models.grammar.unfolding import LONGEST_EXAMPLE
 
-_Words = tuple[str, ...]
+type _Words = tuple[str, ...]
 _MOST_SENTENCES, _MOST_STEPS, _MOST_SUSPECTS = 16, 2000, 200
 # "Twenty to ten" and "twenty two ten" clash, but a grammar's author can do nothing about that.
 _IN_EVERY_TIME_RULE = re.compile(r"\btwenty to (ten|eleven|twelve)\b")

@@ -10,7 +10,7 @@ from pathlib import Path
 from lipwise.models.grammar.g2p import sound_out_all
 from lipwise.models.grammar.phones import VOWELS
 
-Pronunciation = tuple[str, ...]
+type Pronunciation = tuple[str, ...]
 
 DICTIONARY = Path(__file__).parents[1] / "data" / "cmudict.txt.gz"
 # What CMUdict lacks: the British name of a letter, small words as they sound unstressed, and tens

@@ -5,9 +5,9 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
-Value: TypeAlias = str | int | float | bool | list[Any] | dict[str, Any]
+Value = str | int | float | bool | list[Any] | dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ _CARDINALS = {ordinal: word for word, ordinal in _ORDINALS.items()}
 ZERO = choice("zero", "oh")
 AND = optional("and")
 AND_A_HALF = series("and", "a", "half")
-_Range = tuple[int, int]
+type _Range = tuple[int, int]
 _shared = lru_cache(maxsize=4096)
 
 

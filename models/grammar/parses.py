@@ -9,7 +9,7 @@ from lipwise.models.grammar.meaning import Meaning, Value, written
 from lipwise.models.grammar.unfolding import END, Arc, Opening
 
 # Before each word and after the last: by state, the arcs that some parse of the sentence takes.
-LiveArcs = list[dict[int, list[Arc]]]
+type LiveArcs = list[dict[int, list[Arc]]]
 
 _FILLER_WORDS = frozenset({"a", "an", "the", "please", OTHER_SPEECH})
 # "I" is as often the pronoun.

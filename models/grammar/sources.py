@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from lipwise.models.grammar.expressions import Grammar, GrammarError, check_size
 from lipwise.models.grammar.jsgf import looks_like_jsgf, parse_jsgf
 from lipwise.models.grammar.phrases import BagOfWords, Lists, bag_grammar, phrase_grammar
 
-Source: TypeAlias = str | Sequence[str] | BagOfWords
+type Source = str | Sequence[str] | BagOfWords
 
 _TEMPLATES = re.compile(
     r"""(?m)^[\ufeff \t-]*["']?(intents|sentences|expansion_rules)["']?[ \t]*:"""

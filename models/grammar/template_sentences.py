@@ -26,7 +26,7 @@ _MOST_STEPS, _LONGEST_TEMPLATE = 300_000, 5000
 # Stands for a list's last word, which no ending can be joined to.
 _AFTER_LIST = "\0"
 _ENDING = re.compile(rf"{_AFTER_LIST}(['\u2019]?e?s|st|nd|rd|th)")
-_Rest = Callable[[str], Expression]
+type _Rest = Callable[[str], Expression]
 
 
 class Scope(Protocol):

@@ -39,7 +39,7 @@ from lipwise.models.grammar.yaml_nodes import line_of
 _FRACTIONS = {"halves": (5, 5), "tenths": (1, 9)}
 _STEPS_PER_RANGE, _LONGEST_RANGE = 20, 100
 # The context of each entry, and its expression.
-_Entries = list[tuple[Mapping[str, Any], Expression]]
+type _Entries = list[tuple[Mapping[str, Any], Expression]]
 
 
 def parse_templates(text: str, lists: Lists | None = None) -> Grammar:

@@ -35,7 +35,7 @@ class Opening(NamedTuple):
 
 # A word, or one of the empty steps.
 Label = str | Opening | Sense | None
-Arc = tuple[Label, int]
+type Arc = tuple[Label, int]
 
 
 class Unfolded:

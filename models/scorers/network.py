@@ -18,6 +18,8 @@ from lipwise.models.stored import Array, Floats, ModelError, Stored
 STREAMS = "streams"
 # A larger batch gains nothing more, and its memory leaves the cache.
 _MOST_STREAMS = 8
+# For a program that imported onnxruntime before us.
+onnxruntime.disable_telemetry_events()
 
 
 def open_session(graph: bytes | Path, weights: Mapping[str, Any] | None = None) -> Any:
@@ -98,7 +100,7 @@ class NetworkScorer(Stored):
     def fingerprint(self) -> str:
         return hashlib.sha256(self.graph + self.tuned).hexdigest()[:16]
 
-    def start(self) -> "RunningNetwork":
+    def start(self) -> RunningNetwork:
         return RunningNetwork(self)
 
 

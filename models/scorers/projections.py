@@ -1,6 +1,6 @@
 """Projections that reduce features before Gaussians score them."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from numba import njit
@@ -91,6 +91,4 @@ class CurvilinearProjection(Stored):
         return out
 
 
-AnyProjection: TypeAlias = Annotated[
-    LinearProjection | CurvilinearProjection, Field(discriminator="kind")
-]
+AnyProjection = Annotated[LinearProjection | CurvilinearProjection, Field(discriminator="kind")]

@@ -32,7 +32,7 @@ class Rows:
     columns: Mapping[str, slice]
 
     @classmethod
-    def blank(cls, frames: int, columns: Mapping[str, slice] = STATUS_LAYOUT) -> "Rows":
+    def blank(cls, frames: int, columns: Mapping[str, slice] = STATUS_LAYOUT) -> Rows:
         width = max(part.stop for part in columns.values())
         return cls(np.zeros((frames, width), np.float32), columns)
 
@@ -76,7 +76,7 @@ class StreamRows(list[Rows]):
         self.roles, self.end = roles, end
 
     @classmethod
-    def joined(cls, parts: Sequence["StreamRows"]) -> "StreamRows":
+    def joined(cls, parts: Sequence[StreamRows]) -> StreamRows:
         streams = (
             Rows(np.concatenate([rows.values for rows in stream]), stream[0].columns)
             for stream in zip(*parts, strict=True)
@@ -95,5 +95,5 @@ class StreamRows(list[Rows]):
 def posteriors(scores: Floats, log_priors: Floats | float = 0.0) -> Floats:
     joint = scores + log_priors
     odds = np.exp(joint - joint.max(axis=-1, keepdims=True))
-    normalised: Floats = odds / odds.sum(axis=-1, keepdims=True)
+    normalised: np.ndarray = odds / odds.sum(axis=-1, keepdims=True)
     return normalised

@@ -7,7 +7,7 @@ from itertools import pairwise
 END, PROMPT = 0, (1, 2)
 
 # A piece, then others that would show that the same sounds were heard.
-Equivalents = tuple[int, ...]
+type Equivalents = tuple[int, ...]
 
 
 class WordPieces:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from lipwise.models.scorers.rows import Rows, posteriors
 from lipwise.models.stored import Floats
 from lipwise.recognizer.stages.utterance import Utterance
 
-Refusal: TypeAlias = Literal["no_match", "no_face", "too_noisy"]
+Refusal = Literal["no_match", "no_face", "too_noisy"]
 
 # What a teacher must meet: SNR, and how near the sound comes to the filler model, per frame and
 # once. The latter forgives one sound of a name that its speaker says in another way.

@@ -62,7 +62,7 @@ def cross_validate(
     before, after = sum(errors(phrase, shipped, Templates()) for phrase in phrases), 0
     # Prompts come round in turn, so every third could be all the examples of a word.
     folds = np.array_split(np.arange(len(phrases)), _FOLDS)
-    for fold in map(set, folds):
+    for fold in (set(numbers.tolist()) for numbers in folds):
         taught, templates = [x for n, x in enumerate(phrases) if n not in fold], Templates()
         templates.follow(with_examples((), chain.from_iterable(map(network.examples, taught))))
         layers = network.fit(taught)

@@ -28,7 +28,7 @@ class Step:
     def rows(self) -> StreamRows:
         return self.cues.rows
 
-    def with_pauses(self, costs: Floats) -> "Step":
+    def with_pauses(self, costs: Floats) -> Step:
         """A copy in which a pause is at most `costs` behind the best class of each frame."""
         fused = self.fused.copy()
         np.maximum(fused[:, 0], fused.max(axis=1) - costs, out=fused[:, 0])

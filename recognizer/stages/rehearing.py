@@ -63,7 +63,7 @@ class Rehearing:
     trust: float
     _sentences: _Sentences
 
-    def deepened(self, deficit: float) -> "Rehearing":
+    def deepened(self, deficit: float) -> Rehearing:
         """With more hypotheses, the worse the best one fits: the frames may have missed words."""
         share = min(deficit / _WORST_DEFICIT, 1.0)
         most, behind = (

@@ -93,7 +93,7 @@ class Scoring:
 
     def restart(self) -> None:
         """The next rows start again at frame 0."""
-        self._tracks = list(map(_Track, self._streams, self._layouts))
+        self._tracks = list(map(_Track, self._streams, self._layouts, strict=True))
         self._audio = [track for track in self._tracks if track.stream.medium == "audio"]
         self._video = [track for track in self._tracks if track.stream.medium == "video"]
         self._taken, self._last_frame = [0] * len(self._tracks), np.inf

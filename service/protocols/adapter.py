@@ -1,14 +1,14 @@
 """What a protocol must provide. An adapter only translates: the session does the work."""
 
 from collections.abc import Iterable
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 from lipwise.frontends.media import Media, Seconds
 from lipwise.service.messages import Command, Error, ServerEvent
 from lipwise.service.workers.work import Item, Outgoing
 
 # An `Error` is a warning to pass on to the client.
-Request: TypeAlias = Command | Media | Error
+type Request = Command | Media | Error
 
 
 class Adapter(Protocol):

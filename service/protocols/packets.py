@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from PIL import Image
 
 from lipwise.frontends.media import AudioChunk, Floats, Media, MediaError, Seconds, VideoFrame
 from lipwise.frontends.video.pictures import jpeg_size
@@ -15,6 +16,8 @@ _JITTER: Seconds = 0.25
 _JUMP: Seconds = 5.0
 # Past this, a float64 is no time in seconds: the epoch in milliseconds is 1.7e12.
 _LATEST: Seconds = 1e11
+# Pillow only reads headers here, and the limit on pixels is the server's own.
+Image.MAX_IMAGE_PIXELS = None
 
 
 def pcm_samples(data: bytes, offset: int = 0) -> Floats:

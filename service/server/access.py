@@ -74,7 +74,7 @@ def _same_site(origin: str, host: str) -> bool:
         page, server = urlsplit(origin), urlsplit(f"//{host}")
         usual = _USUAL_PORTS[page.scheme]
         return (page.hostname, page.port or usual) == (server.hostname, server.port or usual)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return False
 
 

@@ -64,7 +64,7 @@ _STATUS = {
     "shutting_down": 503,
 }
 
-Handler = Callable[[Request], Awaitable[object]]
+type Handler = Callable[[Request], Awaitable[object]]
 
 
 def _json(value: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:

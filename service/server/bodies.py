@@ -20,7 +20,7 @@ _PART = 2**14
 _MOST_FIELDS = 11_000
 
 
-async def parts(request: Request, most: int, idle: Seconds) -> AsyncGenerator[bytes, None]:
+async def parts(request: Request, most: int, idle: Seconds) -> AsyncGenerator[bytes]:
     declared, size = int(request.headers.get("content-length", 0)), 0
     arriving = request.stream()
     while max(declared, size) <= most:
@@ -54,7 +54,7 @@ async def read_upload(request: Request, limits: ServerSettings) -> tuple[BinaryI
 
 
 async def _form(
-    request: Request, body: AsyncGenerator[bytes, None], limits: ServerSettings
+    request: Request, body: AsyncGenerator[bytes], limits: ServerSettings
 ) -> tuple[BinaryIO, list[tuple[str, str]]]:
     most = limits.max_message_bytes
     parser = MultiPartParser(

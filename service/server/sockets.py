@@ -32,11 +32,11 @@ _POLICY_VIOLATION = 1008
 # What sending raises once the peer has gone.
 _GONE = (WebSocketDisconnect, RuntimeError, OSError)
 
-Talk = Callable[[WebSocket, Outbox], Awaitable[Error | None]]
+type Talk = Callable[[WebSocket, Outbox], Awaitable[Error | None]]
 
 
 class Sockets:
-    def __init__(self, streams: Streams, access: Access, live: "Live | None") -> None:
+    def __init__(self, streams: Streams, access: Access, live: Live | None) -> None:
         self._streams, self._limits = streams, streams.limits
         self._access, self._live = access, live
         self._open: set[asyncio.Future[None]] = set()

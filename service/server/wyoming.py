@@ -75,7 +75,7 @@ class _Connection:
         while True:
             try:
                 event = await async_read_event(self._reader)
-            except (AttributeError, KeyError, TypeError, RecursionError):
+            except AttributeError, KeyError, TypeError, RecursionError:
                 event = None
             if event is None and self._reader.at_eof():
                 raise EOFError
@@ -115,7 +115,7 @@ class _Connection:
                 event = await self._next_sound()
         except ServiceError as error:
             inbox.put(error.event(fatal=True))
-        except (EOFError, OSError):
+        except EOFError, OSError:
             inbox.close()
 
     async def _send(self, event: Event) -> None:

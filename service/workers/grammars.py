@@ -1,7 +1,6 @@
 """One stream's grammars: the one in force, those that it has defined by name, and their lists."""
 
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 from lipwise.configs.settings import RecognizerSettings
 from lipwise.models.grammar.phrases import Entry, list_entries
@@ -18,8 +17,8 @@ from lipwise.service.messages import (
     UseGrammar,
 )
 
-Change: TypeAlias = SetGrammar | DefineGrammar | UseGrammar | SetList
-_Lists: TypeAlias = dict[str, list[Entry | str]]
+Change = SetGrammar | DefineGrammar | UseGrammar | SetList
+type _Lists = dict[str, list[Entry | str]]
 
 _MOST_NAMES, _MOST_NODES, _MOST_LIST_CHARACTERS = 100, 1_500_000, 10_000_000
 

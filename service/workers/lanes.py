@@ -16,7 +16,6 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from enum import StrEnum
 from types import FrameType
-from typing import TypeAlias, TypeVar
 
 from lipwise.frontends.media import Seconds
 
@@ -42,8 +41,7 @@ _TRACED = {Lane.GRAMMAR, Lane.PROFILE}
 # What is stopped half-way on these is thrown away whole.
 _STOPPABLE = {Lane.GRAMMAR, Lane.UPLOAD}
 
-Result = TypeVar("Result")
-Steps: TypeAlias = Generator[Lane, None, Result]
+type Steps[Result] = Generator[Lane, None, Result]
 
 
 class Abandoned(BaseException):

@@ -27,7 +27,7 @@ _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(2**24),
 }
 
-Pipes = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+type Pipes = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 class Launcher:

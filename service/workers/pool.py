@@ -133,7 +133,7 @@ class Worker:
                 (size,) = LENGTH.unpack(await output.readexactly(LENGTH.size))
                 for number, result in pickle.loads(await output.readexactly(size)):
                     self._awaited.pop(number)(result)
-        except (asyncio.IncompleteReadError, OSError):
+        except asyncio.IncompleteReadError, OSError:
             pass
         finally:
             self.alive = False

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias
 
 import platformdirs
 
@@ -14,7 +13,7 @@ from lipwise.models.profile import Profile, ProfileFolder
 from lipwise.service.messages import ServiceError
 
 # A digest of a stored profile's file, or None where there is no such file.
-Revision: TypeAlias = bytes | None
+type Revision = bytes | None
 
 _LOCK_PATIENCE: Seconds = 20.0
 

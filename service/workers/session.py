@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TypeAlias
 
 from lipwise.frontends.media import AudioChunk, Media, Seconds, VideoFrame
 from lipwise.models.profile import Profile
@@ -24,7 +23,7 @@ from lipwise.service.workers.profiles import ProfileClaim, ProfileStore
 from lipwise.service.workers.teaching import Teaching
 
 # The events of a request as they arise, and before each long job the lane on which it belongs.
-Progress: TypeAlias = Iterator[ServerEvent | Lane]
+type Progress = Iterator[ServerEvent | Lane]
 
 _LONGEST_PUSH: Seconds = 1.0
 

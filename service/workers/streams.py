@@ -28,7 +28,7 @@ _OUTPACING = 1.2
 # How often the streams are looked over for held items and for silent clients.
 _CHECK_EVERY: Seconds = 0.05
 
-Deliver = Callable[[list[Outgoing]], None]
+type Deliver = Callable[[list[Outgoing]], None]
 
 
 def _is_picture(item: Item) -> bool:

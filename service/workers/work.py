@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from io import BufferedIOBase
 from operator import attrgetter
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from lipwise.frontends.media import Media, Seconds
 from lipwise.service.messages import Command, Error
@@ -15,14 +15,14 @@ from lipwise.service.workers.lanes import Lane
 LENGTH = struct.Struct("<Q")
 
 # vosk on /v1/vosk keeps phrases whole; "vosk_words" is vosk on the root path.
-Kind: TypeAlias = Literal["stream", "live", "vosk", "vosk_words", "wyoming"]
+type Kind = Literal["stream", "live", "vosk", "vosk_words", "wyoming"]
 # A client's message: parsed on /v1/stream, and as it came in the other protocols. An `Error` is the
 # server's own, passed on in its turn; a fatal one ends the stream.
-Item: TypeAlias = bytes | str | Media | Command | Error
+type Item = bytes | str | Media | Command | Error
 # A message for the client, and whether a slow reader may lose it.
-Outgoing: TypeAlias = tuple[str, bool]
+type Outgoing = tuple[str, bool]
 # A method of the worker's `Host`, the client that it is for, and its arguments.
-Call: TypeAlias = tuple[str, int, tuple[Any, ...]]
+type Call = tuple[str, int, tuple[Any, ...]]
 
 
 @dataclass(slots=True)
@@ -46,7 +46,7 @@ class Reply:
     outcomes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
-    def __reduce__(self) -> tuple[type["Reply"], tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[type[Reply], tuple[Any, ...]]:
         """A third of the cost of pickling the fields by name."""
         return Reply, _reply_fields(self)
 

@@ -29,7 +29,9 @@ def recording(format, tones, codec="mp2", rate=48_000, layout="mono", default=0,
             file.mux(eyes.encode())
         for track, tone in zip(tracks, tones, strict=True):
             wave = (0.3 * np.sin(2 * np.pi * tone * np.arange(rate) / rate)).astype(np.float32)
-            frame = av.AudioFrame.from_ndarray(wave.repeat(track.channels)[None], "flt", layout)
+            frame = av.AudioFrame.from_ndarray(
+                wave.repeat(track.codec_context.channels)[None], "flt", layout
+            )
             frame.sample_rate, frame.pts = rate, 0
             file.mux([*track.encode(frame), *track.encode()])
     return data.getvalue()

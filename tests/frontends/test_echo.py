@@ -10,7 +10,7 @@ SECOND, DELAY = 16_000, 640
 def cancelled(microphone, reference):
     canceller = EchoCanceller()
     blocks = (np.float32(sound).reshape(-1, 1280) for sound in (microphone, reference))
-    return np.concatenate(list(map(canceller, *blocks)))[DELAY:]
+    return np.concatenate(list(map(canceller, *blocks, strict=True)))[DELAY:]
 
 
 def echo_of(sound, rng, delay):

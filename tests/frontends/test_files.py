@@ -30,7 +30,7 @@ def write(
         if video:
             eyes = file.add_stream(video, 25)
             shown = [np.rot90(f.image, -turned) for f in pictures]
-            eyes.height, eyes.width = shown[0].shape
+            eyes.codec_context.height, eyes.codec_context.width = shown[0].shape
             eyes.codec_context.time_base = Fraction(1, 1000)
             if turned:
                 eyes.set_display_rotation(90)

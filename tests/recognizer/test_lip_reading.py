@@ -33,7 +33,7 @@ def muffled(engine, noise_db):
     """The sound leans a little to the second choice, and the lip network has no opinion."""
     scripts = [(0.4, choice, 0.4) for choice in CHOICES]
     (other, _), rows = (spelled(engine, *script) for script in scripts)
-    audio, video = map(Rows, rows, engine.layouts)
+    audio, video = map(Rows, rows, engine.layouts, strict=True)
     both = 0.5 * np.exp(Rows(other, audio.columns)["scores"]) + np.exp(audio["scores"])
     audio["scores"][:], audio["levels"][:, 1] = np.log(both / 1.5), noise_db
     video.present[:] = video["visible"][:] = video["tick_start"][::2] = 1

@@ -109,7 +109,9 @@ def test_a_released_profile_keeps_its_benefit():
     for entry in entries("grid", "faces", "s05")[6:9]:
         take = Take.of(entry)
         take = take.showing([np.vstack([p[:190], p[234:189:-1], p[235:]]) for p in take.pictures])
-        audio, video = map(Rows, score(engine, media([take]), ["audio", "video"]), engine.layouts)
+        audio, video = map(
+            Rows, score(engine, media([take]), ["audio", "video"]), engine.layouts, strict=True
+        )
         states = align(take.text.split(), audio["scores"], engine.compile("grid").hmm_of).classes
         spoken = np.flatnonzero(states), states[states > 0]
         before = video["scores"][spoken]

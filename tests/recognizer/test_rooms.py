@@ -25,7 +25,7 @@ def said(engine, *parts, mouth=None):
     pieces = []
     for part in parts:
         words, level = part if isinstance(part, tuple) else (part, USUAL)
-        audio, video = map(Rows, spelled(engine, words), engine.layouts)
+        audio, video = map(Rows, spelled(engine, words), engine.layouts, strict=True)
         audio["input"][:] = (level if isinstance(words, str) else -60) / 40
         if mouth:
             video.present[:] = video["visible"][:] = 1

@@ -1,4 +1,5 @@
 import json
+import sys
 import wave
 
 import numpy as np
@@ -131,3 +132,10 @@ def test_a_papers_system_fuses_live_with_each_of_its_rules(name, tmp_path):
         weights = np.array([list(e.weights.values()) for e in events if isinstance(e, Weights)])
         np.testing.assert_allclose(weights.sum(1), 2 if rule == "unweighted" else 1, atol=0.002)
         assert (np.ptp(weights[:, 0]) > 0) == (rule != "unweighted")
+
+
+def test_without_hmmlearn_training_says_what_to_install(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "hmmlearn", None)
+    result = CliRunner().invoke(app, ["train", "manifest.csv", "--out", str(tmp_path)])
+    assert isinstance(result.exception, ConfigError)
+    assert ".[hmm]" in str(result.exception)

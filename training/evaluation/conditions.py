@@ -22,7 +22,7 @@ class Condition:
     switching: bool = False
 
     @property
-    def pooled(self) -> "Condition":
+    def pooled(self) -> Condition:
         return Condition(ALL_NOISES, self.snr, self.switching)
 
     @property

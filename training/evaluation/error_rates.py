@@ -37,7 +37,7 @@ class Tally:
     audio_weights: list[float] = field(default_factory=list)
     snr_errors: list[float] = field(default_factory=list)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         self.words += other.words
         self.audio_weights += other.audio_weights
         self.snr_errors += other.snr_errors

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 from lipwise.models.grammar.automaton import Automaton
 from lipwise.models.grammar.meaning import Meaning
@@ -11,7 +11,7 @@ from lipwise.recognizer.events import Final
 from lipwise.training.evaluation.statistics import Share
 from lipwise.training.evaluation.truth import Truth
 
-Outcome: TypeAlias = Literal["right", "unsure", "rejected", "wrong"]
+Outcome = Literal["right", "unsure", "rejected", "wrong"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
 
@@ -24,7 +24,7 @@ class Heard:
     decisive: bool = False
 
     @classmethod
-    def of(cls, events: Iterable[object], automaton: Automaton) -> list["Heard"]:
+    def of(cls, events: Iterable[object], automaton: Automaton) -> list[Heard]:
         return [
             cls(event, [automaton.meaning(one.text.split()) for one in event.alternatives])
             for event in events

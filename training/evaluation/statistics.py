@@ -55,7 +55,7 @@ class Share:
     high: float
 
     @classmethod
-    def of(cls, count: int, total: int, repeats: float = 1) -> "Share":
+    def of(cls, count: int, total: int, repeats: float = 1) -> Share:
         """A recording's `repeats` count as one trial in the interval, which errs wide."""
         hits, misses = count / repeats, (total - count) / repeats
         low = betaincinv(hits, misses + 1, 0.025) if hits else 0

@@ -51,7 +51,7 @@ class Summary:
     error_rates: ErrorRates
 
     @classmethod
-    def of(cls, recordings: Iterable[Measured], engine: Engine) -> "Summary":
+    def of(cls, recordings: Iterable[Measured], engine: Engine) -> Summary:
         measured, trials = list(recordings), defaultdict[Condition, list[Judged]](list)
         for condition, judged in (pair for one in measured for pair in one.judged.items()):
             for group in {condition, condition.pooled}:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice, product
-from typing import TypeAlias
 
 from lipwise.models.grammar.automaton import Automaton
 from lipwise.models.grammar.expressions import Choice, Expression, Series
@@ -54,7 +53,7 @@ class Slots:
         return ", ".join(f"{name}={cell}" for name, cell in self.cells.items() if cell)
 
 
-Truth: TypeAlias = Sequence[Sentence | Slots]
+type Truth = Sequence[Sentence | Slots]
 
 
 def _says(cell: str, heard: str) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -23,8 +22,6 @@ from lipwise.training.data.manifest import Entry
 from lipwise.training.gaussian.feature_cache import cached, fingerprint
 from lipwise.training.noise import mix
 
-_Item = TypeVar("_Item")
-
 
 @dataclass(frozen=True)
 class Example:
@@ -42,11 +39,11 @@ class Example:
     def __len__(self) -> int:
         return len(self.present)
 
-    def audio_only(self) -> "Example":
+    def audio_only(self) -> Example:
         return replace(self, features=self.features[:1], present=self.present[:, :1])
 
 
-def progress(items: Iterable[_Item], doing: str) -> Iterable[_Item]:
+def progress[Item](items: Iterable[Item], doing: str) -> Iterable[Item]:
     yield from tqdm(items, doing, disable=None, leave=False)
 
 
@@ -112,7 +109,7 @@ class ExampleReader:
             raise MediaError(f"{path}: has no sound to train on; take it out of the manifest")
         scoring = Scoring(self._engine, sorted(tracks), framing=self._framing)
         parts = zip(*[*map(scoring.push, source), scoring.finish()], strict=True)
-        rows = list(map(Rows, map(np.concatenate, parts), self._engine.layouts))
+        rows = list(map(Rows, map(np.concatenate, parts), self._engine.layouts, strict=True))
         return [np.column_stack([r.present for r in rows]), *(r["features"] for r in rows)]
 
 

@@ -24,7 +24,7 @@ def cached(
     try:
         with np.load(file, allow_pickle=False) as stored:
             return list(stored.values())
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+    except OSError, ValueError, EOFError, zipfile.BadZipFile:
         arrays = compute()
     try:
         folder.mkdir(parents=True, exist_ok=True)

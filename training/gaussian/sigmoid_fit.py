@@ -29,7 +29,7 @@ class LabelledFrames:
     reliability: Floats
     classes: Indices
 
-    def sample(self, count: int, seed: int = 0) -> "LabelledFrames":
+    def sample(self, count: int, seed: int = 0) -> LabelledFrames:
         kept = np.random.default_rng(seed).permutation(len(self.classes))[:count]
         return LabelledFrames(self.scores[kept], self.reliability[kept], self.classes[kept])
 

@@ -33,9 +33,9 @@ _SHOWN_FRAMES, _PAUSE_EVERY = 70, 10
 _STUDY_NOISES = 3
 
 # By curve and SNR: a list for each test token, with a value for each noise.
-Results = dict[tuple[str, Decibels], list[list[float]]]
+type Results = dict[tuple[str, Decibels], list[list[float]]]
 # A token's trial in one condition, and the rows that its scores are from.
-_Scored = tuple[Trial, list[Rows]]
+type _Scored = tuple[Trial, list[Rows]]
 
 
 def run(corpus: Path, out: Path, cache: Path | None) -> str:

@@ -57,7 +57,7 @@ class _Measured(NamedTuple):
 
 
 # With each rule's audio weights.
-_Weighed = tuple[_Measured, dict[str, np.ndarray]]
+type _Weighed = tuple[_Measured, dict[str, np.ndarray]]
 
 
 class _Ranker:

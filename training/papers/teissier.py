@@ -92,7 +92,9 @@ def measure(vowels: Vowels, system: System, partitions: int) -> Results:
                         right = np.full(len(vowels.classes), np.nan)
                         right[tested] = step.fused.argmax(axis=1) == vowels.classes[tested]
                         results.right[front_end, paradigm, snr].append(right)
-                        results.alphas[front_end, paradigm, snr].append(step.weights[:, 0].mean())
+                        results.alphas[front_end, paradigm, snr].append(
+                            float(step.weights[:, 0].mean())
+                        )
                 members = vowels.classes[tested] == np.arange(len(vowels.names))[:, None]
                 centres.append(members @ rows[0]["position"] / members.sum(axis=1, keepdims=True))
             results.centres.setdefault(front_end, np.array(centres))

@@ -65,7 +65,8 @@ def _locate(entries: Sequence[Entry], names: list[str], tokens: int) -> np.ndarr
     try:
         from lipwise.training.recipe.audio.labels import label
     except ImportError as error:
-        raise ConfigError("cutting vowels needs pocketsphinx; install lipwise[align]") from error
+        problem = 'cutting vowels needs pocketsphinx; in the checkout, run pip install ".[align]"'
+        raise ConfigError(problem) from error
     wanted, found = dict.fromkeys(names, tokens), []
 
     def useful() -> Iterator[tuple[str, str, Floats, str]]:

@@ -15,7 +15,7 @@ from torch import nn
 from lipwise.models.grammar.g2p import HISTORY, LETTERS, REACH, letter_windows
 from lipwise.training.recipe.precision import mixed_precision
 
-Entry = tuple[str, list[str]]
+type Entry = tuple[str, list[str]]
 
 
 def _cmudict() -> list[Entry]:

@@ -25,7 +25,8 @@ def record(path, samples, sound, pictures):
     with av.open(path, "w") as file:
         ears = file.add_stream(sound, 48_000, layout="mono")
         if pictures:
-            eyes = file.add_stream(pictures, 25, PLAIN_HEVC, width=64, height=64)
+            options = PLAIN_HEVC if pictures == "libx265" else {}
+            eyes = file.add_stream(pictures, 25, options, width=64, height=64)
             black = av.VideoFrame.from_ndarray(np.zeros((64, 64), np.uint8), "gray")
             file.mux([*eyes.encode(black), *eyes.encode()])
         frame = av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")

@@ -82,7 +82,9 @@ def trials(group: Group, noises: list[Floats], rng: np.random.Generator) -> Iter
             fusion, learner = Fusion(engine, None), Learner(engine, group.profile)
             if group.familiar:
                 fusion.expect(grammar.graph)
-        streams = StreamRows(map(Rows, map(np.copy, rows), engine.layouts), engine.roles)
+        streams = StreamRows(
+            map(Rows, map(np.copy, rows), engine.layouts, strict=True), engine.roles
+        )
         video = streams.video
         if video is None or len(video) < CLIP_FRAMES or video.usable.mean() < 0.95:
             continue

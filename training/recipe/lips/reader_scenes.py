@@ -26,7 +26,7 @@ class Footage:
     patches: np.ndarray
     targets: np.ndarray
 
-    def in_step(self, offset: int) -> "Footage":
+    def in_step(self, offset: int) -> Footage:
         """The lips come `offset` frames after the sound."""
         return Footage(self.speaker, self.patches, shifted(self.targets, -offset))
 

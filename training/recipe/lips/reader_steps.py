@@ -117,7 +117,7 @@ def _in_step(work: Work, clips: list[Footage]) -> list[Footage]:
         offsets = np.array([_offset(reader, clip) for clip in clips])
         # GRID is in step, as the lip network and `Synchroniser` understand that.
         offsets -= int(np.median(offsets[[clip.speaker in studio for clip in clips]]))
-        moved = list(map(Footage.in_step, clips, offsets))
+        moved = list(map(Footage.in_step, clips, offsets, strict=True))
     return moved
 
 

@@ -137,7 +137,7 @@ class LipScenes:
         spliced = rng.random(batch) < 0.3
         patches, labels = (
             torch.from_numpy(np.stack(column))
-            for column in zip(*map(self._sequence, wildness, spliced), strict=True)
+            for column in zip(*map(self._sequence, wildness, spliced, strict=True), strict=True)
         )
         wild = torch.from_numpy(wildness).float().view(each)
         resting = patches.mean(1, keepdim=True)

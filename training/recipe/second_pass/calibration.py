@@ -55,7 +55,7 @@ class Evidence:
     right_words: list[bool] | None
 
     @classmethod
-    def of(cls, example: Example, n_best: NBest) -> "Evidence":
+    def of(cls, example: Example, n_best: NBest) -> Evidence:
         example, attempt = replace(example, n_best=n_best), example.attempt
         # Where a text is empty or comes in parts, what was said in this one is not known.
         is_known = example.labels[0] or (example.is_main and attempt.text and not attempt.in_parts)
@@ -72,7 +72,7 @@ class Evidence:
 
 
 # After the first pass, the encoder and the decoder, as far as those find a sentence.
-Steps = tuple[Evidence, Evidence | None, Evidence | None]
+type Steps = tuple[Evidence, Evidence | None, Evidence | None]
 
 
 def evidence(engine: Engine, attempts: Iterable[Attempt]) -> Iterator[Steps]:

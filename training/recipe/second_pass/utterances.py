@@ -89,7 +89,7 @@ class Utterances:
             own = self._by_speaker[source.clip.speaker]
             parts = [phrase(self._any(own), 3, rng) for _ in range(rng.integers(2, 5))]
             gaps = [pause(int(rng.integers(40)) * (rng.random() < 0.3)) for _ in parts[1:]]
-            speech = joined(parts[0], *map(joined, gaps, parts[1:]))
+            speech = joined(parts[0], *map(joined, gaps, parts[1:], strict=True))
         elif name == "librispeech" or rng.random() < 0.25:
             speech = phrase(
                 source, int(rng.choice([2, 4, 8, 14, 24], p=[0.2, 0.3, 0.25, 0.2, 0.05])), rng
