@@ -15,8 +15,12 @@ _WIDTH, _LOOK_INTERVAL, _SIGNING_INTERVAL = 80, 0.15, 0.35
 _LEAST_DEPTH = 0.08
 # The width of the line between closed lips in face units, and the least width of picture.
 _LINE_WIDTH, _LEAST_PIXELS = 0.62, 100
-# The pose is the median of so many looks at closed lips, so that speaking does not move the patch.
-_LOOKS, _SIGNED_LOOKS = 12, 3
+# The pose goes by the looks at closed lips, so that speaking does not move the patch: its size by
+# those among the last few, and its place, which changes between two words, by the very latest.
+_LOOKS, _LATEST_LOOKS = 12, 3
+_SIZE_SHARE, _PLACE_SHARE = 0.15, 0.25
+# Lips are closed if their line is at most this much thicker than usual.
+_CLOSED = 1.1
 
 
 def _dark_line(picture: Pixels) -> tuple[complex, float, float] | None:
@@ -69,7 +73,7 @@ class CloseUpTracker:
 
     def _sign(self, picture: Pixels) -> None:
         """Where the lips are now: the pose lags, and a signature must not change as it settles."""
-        x, y, width, _ = np.median(self._lines[-_SIGNED_LOOKS:], axis=0)
+        x, y, width, _ = np.median(self._lines[-_LATEST_LOOKS:], axis=0)
         now = Region(complex(x, y), width / _LINE_WIDTH).scaled(picture.shape[1])
         self._signer.add(mouth_look(middle(cut_mouth(picture, now).patch)))
 
@@ -82,13 +86,12 @@ class CloseUpTracker:
         centre, width, thickness = line
         self._lines = [*self._lines, (centre.real, centre.imag, width, thickness)][-_LOOKS:]
         lines = np.array(self._lines)
-        closed = lines[lines[:, 3] <= np.median(lines[:, 3])]
-        x, y, width, _ = np.median(closed, axis=0)
-        now, pose = Region(complex(x, y), width / _LINE_WIDTH), self._pose
+        closed = lines[lines[:, 3] <= _CLOSED * np.median(lines[:, 3])]
+        x, y = np.median(closed[-_LATEST_LOOKS:, :2], axis=0)
+        now, pose = Region(complex(x, y), np.median(closed[:, 2]) / _LINE_WIDTH), self._pose
         if pose is not None:
-            share = max(1 / len(lines), 0.15)
             now = Region(
-                pose.centre + share * (now.centre - pose.centre),
-                pose.axis + share * (now.axis - pose.axis),
+                pose.centre + max(1 / len(lines), _PLACE_SHARE) * (now.centre - pose.centre),
+                pose.axis + max(1 / len(lines), _SIZE_SHARE) * (now.axis - pose.axis),
             )
         self._pose = now

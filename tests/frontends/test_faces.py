@@ -118,6 +118,13 @@ def test_a_close_up_gives_the_mouth_that_the_whole_face_does(across, down):
     assert np.corrcoef([patch.ravel() for patch in patches])[0, 1] > 0.7
 
 
+def test_a_close_up_catches_up_with_a_shift_before_the_next_word():
+    mouth = np.full((120, 160), 190, np.uint8)
+    cv2.ellipse(mouth, (72, 60), (40, 4), 0, 0, 360, (40,), cv2.FILLED)
+    mouths = followed(CloseUpTracker(), [mouth] * 75 + [np.roll(mouth, 16, axis=1)] * 25)
+    assert mouths[-1].box[0] - mouths[74].box[0] > 0.7 * 16 / 160
+
+
 @pytest.mark.parametrize("shape", [(120, 160), (1, 1), (400, 3), (2, 900)])
 def test_a_close_up_of_nothing_has_no_mouth(shape):
     assert followed(CloseUpTracker(), grainy(np.full(shape, 120), 8, 1)) == [None] * 8
