@@ -132,7 +132,8 @@ class FirstPass:
             return self._cut("too_long", settings.pause_open) if settings.reject else self._close()
         clear = self._tuning.clear_snr
         noisiness = 0.0 if step.snr is None else min(max(1 - float(step.snr[-1, 1]) / clear, 0), 1)
-        amid_talk = self._amid_talk and not self._grammar.wake
+        # Waiting to see whether talk goes on serves only to reject it.
+        amid_talk = self._amid_talk and settings.reject and not self._grammar.wake
         paused = search.paused_frames / FRAME_RATE
         if not paused:
             self.draft, self._has_drafted = None, False

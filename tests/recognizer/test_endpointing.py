@@ -10,6 +10,7 @@ from lipwise.models.grammar.phones import PHONE_STATES
 from lipwise.models.scorers.rows import Rows
 from lipwise.recognizer.engine import Engine, default_engine
 from lipwise.recognizer.recognizer import Recognizer
+from lipwise.recognizer.stages.first_pass import FirstPass
 
 DOORS = ["open the door", "close the door", "stop", "stop now"]
 
@@ -162,3 +163,11 @@ def test_a_sentence_is_forced_though_the_stream_ends_just_as_speech_is_passed_ov
         recognizer = Recognizer([sentence], engine=engine, settings=settings)
         events = recognizer.push_scores([stream[:frames] for stream in rows])
         assert heard(events + recognizer.flush()) == sentence
+
+
+def test_with_no_rejection_quick_commands_after_talk_stay_apart(engine, monkeypatch):
+    # As in loud noise, where no sentence is likely enough to clear the talk before it.
+    monkeypatch.setattr(FirstPass, "forget_talk", lambda _: None)
+    said = ["open the door", "close the door"] * 2
+    script = [0.5, *(part for command in said for part in (command, 0.35))]
+    assert [final.text for final in finals(events_of(engine, script, reject=False))] == said
