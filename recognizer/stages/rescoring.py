@@ -10,11 +10,11 @@ from lipwise.frontends.media import FRAME_RATE
 from lipwise.models.decoding.confidence import amount
 from lipwise.models.decoding.word_confidence import (
     LANGUAGE_MODEL_SHARE,
-    TWINS,
     Confidence,
     Spelled,
     decoder_features,
     decoder_support,
+    in_doubt_of_its_twin,
     spell,
     teens_and_tens,
 )
@@ -77,7 +77,8 @@ def _is_decided(early: NBest, engine: Engine, settings: RecognizerSettings) -> b
     if settings.reject and max(right, match) < HOPELESS:
         return True
     # The frames cannot tell "fifteen" from "fifty".
-    if right < _SURE or not TWINS.keys().isdisjoint(early.candidates[0].words):
+    words = early.candidates[0].words
+    if right < _SURE or any(in_doubt_of_its_twin(words, at) for at in range(len(words))):
         return False
     return outcome(right, match, settings.sensitivity, engine.bundle.tuning.verdict) == "accepted"
 
