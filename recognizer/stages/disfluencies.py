@@ -25,7 +25,9 @@ from lipwise.recognizer.compiler import CompiledGrammar
 _HESITATION, _AGAIN, _BROKEN = "(uh)", "(again)", "(broken)"
 _OTHER, _UNLIKELY = "(other)", "(unlikely)"
 _HESITATIONS = ("AH", "AH M", "ER", "ER M", "EH", "EH M", "AA", "AA M", "M", "HH M")
-_NEGATIONS = ("don't", "do", "not", "no", "never", "can't", "won't", "un", "non", "cancel")
+NEGATIONS = ("don't", "not", "no", "never", "can't", "won't")
+# These negate only with what follows them.
+_NEGATING_LEADS = ("do", "un", "non", "cancel")
 _DIGITS = ("zero", "oh", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 DIGITS_AND_LETTERS = {*_DIGITS, *ascii_lowercase}
 _MOST_OTHER_WORDS = 40
@@ -91,7 +93,8 @@ class Disfluencies:
         """The best of: hesitations, beginnings of `words`, and words that they are taken for."""
         openers = islice(self._grammar.graph.network.exits[0], _MOST_OTHER_WORDS)
         # A digit that is missed before another changes the command, and so does a negation.
-        weighty = (*_NEGATIONS, *(_DIGITS if words[0] in DIGITS_AND_LETTERS else ()))
+        digits = _DIGITS if words[0] in DIGITS_AND_LETTERS else ()
+        weighty = (*NEGATIONS, *_NEGATING_LEADS, *digits)
         others = dict.fromkeys((*_DIGITS, *openers), _UNLIKELY) | dict.fromkeys(weighty, _OTHER)
         anywhere = {mark + word: 0 for word, mark in others.items() if word != words[0]}
         anywhere |= {_HESITATION: 0, _AGAIN + words[0]: 1}

@@ -14,6 +14,7 @@ from lipwise.models.grammar.meaning import Meaning
 from lipwise.models.tuning import Tuning, VerdictTuning
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.events import Alternative, Final, Word
+from lipwise.recognizer.stages.disfluencies import NEGATIONS
 from lipwise.recognizer.stages.first_pass import with_filler
 from lipwise.recognizer.stages.foreground import mouth_cue
 from lipwise.recognizer.stages.ranking import NBest
@@ -25,7 +26,6 @@ Outcome = Literal["accepted", "unsure", "rejected"]
 _ALTERNATIVES, _LEAD_FRAMES = 4, 25
 # An application can ask about so many meanings.
 _OFFERED = 3
-_NEGATIONS = ("don't", "not", "no", "never", "can't", "won't")
 # Talk dwarfs a sentence if it leaves this much unexplained for each of the sentence's frames.
 _DWARFING = 2.0
 # A meaning this likely beside the best one puts the slots in which it differs in doubt.
@@ -122,7 +122,7 @@ def _may_be_a_negation(utterance: Utterance, n_best: NBest, engine: Engine) -> b
     if len(n_best.alignment.spans) > 1 or engine.bundle.units.kind != "phones":
         return False
     frames = n_best.fused
-    negations = (align([word], frames, utterance.grammar.hmm_of) for word in _NEGATIONS)
+    negations = (align([word], frames, utterance.grammar.hmm_of) for word in NEGATIONS)
     least = n_best.alignment.fit(with_filler(frames, utterance.grammar, engine.bundle))
     least -= engine.bundle.tuning.verdict.negation_deficit
     return any(aligned.fit(frames) > least for aligned in negations if aligned)
