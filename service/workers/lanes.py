@@ -12,7 +12,7 @@ import time
 import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from types import FrameType
@@ -38,6 +38,8 @@ _THREADS = {Lane.SECOND_PASS: 2, Lane.BULK: 2, Lane.UPLOAD: 1, Lane.GRAMMAR: 4, 
 _URGENT = {Lane.REAL_TIME, Lane.SECOND_PASS}
 # These are single long calls, so the interpreter's trace hook finds the places to pause them.
 _TRACED = {Lane.GRAMMAR, Lane.PROFILE}
+# A live stream that is briefly over its share would never catch up beside long calls.
+_HOLDS_UP = dict.fromkeys(_URGENT, set(Lane) - _URGENT) | {Lane.BULK: _TRACED}
 # What is stopped half-way on these is thrown away whole.
 _STOPPABLE = {Lane.GRAMMAR, Lane.UPLOAD}
 
@@ -82,13 +84,13 @@ class Lanes:
         self._on_gathered = on_gathered
         self._threads = {lane: ThreadPoolExecutor(count) for lane, count in _THREADS.items()}
         self._jobs: set[Job] = set()
-        self._urgent = 0
+        self._held_up_by = dict.fromkeys(Lane, 0)
         self._calm = threading.Condition(threading.Lock())
         self._this_thread = threading.local()
 
     def run(self, jobs: Iterable[Job]) -> None:
         """Begin each job in turn, and return when all have ended or left the real-time lane."""
-        with self._urgently():
+        with self._running(Lane.REAL_TIME):
             waiting = list(jobs)
             self._jobs.update(waiting)
             while waiting := [job for job in waiting if self._advance(job)]:
@@ -103,16 +105,16 @@ class Lanes:
         job: Job = self._this_thread.job
         if job.stops:
             raise Abandoned
-        if self._urgent and time.monotonic() > job.free_until:
+        if self._held_up_by[job.lane] and time.monotonic() > job.free_until:
             with self._calm:
-                if not self._calm.wait_for(lambda: not self._urgent, _LONGEST_WAIT):
+                if not self._calm.wait_for(lambda: not self._held_up_by[job.lane], _LONGEST_WAIT):
                     job.free_until = time.monotonic() + _SLICE
 
     def finish_profiles(self) -> None:
         self._threads[Lane.PROFILE].shutdown()
 
     def _take_turn(self, job: Job) -> None:
-        with self._urgently() if job.lane in _URGENT else nullcontext():
+        with self._running(job.lane):
             self._advance(job)
 
     def _advance(self, job: Job) -> bool:
@@ -134,14 +136,18 @@ class Lanes:
         return False
 
     @contextmanager
-    def _urgently(self) -> Iterator[None]:
-        with self._calm:
-            self._urgent += 1
+    def _running(self, lane: Lane) -> Iterator[None]:
+        self._hold_up(lane, 1)
         try:
             yield
         finally:
-            with self._calm:
-                self._urgent -= 1
+            self._hold_up(lane, -1)
+
+    def _hold_up(self, lane: Lane, change: int) -> None:
+        with self._calm:
+            for other in _HOLDS_UP.get(lane, ()):
+                self._held_up_by[other] += change
+            if change < 0:
                 self._calm.notify_all()
 
     def _patiently(self, job: Job) -> Lane:
@@ -150,7 +156,7 @@ class Lanes:
                 # Never inside a library, which may be loading what all streams share.
                 if frame.f_globals.get("__name__", "").startswith("lipwise."):
                     raise Abandoned
-            elif self._urgent:
+            elif self._held_up_by[job.lane]:
                 self.give_way()
 
         self._this_thread.job, usual_trace = job, sys.gettrace()

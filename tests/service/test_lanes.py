@@ -8,6 +8,7 @@ from functools import partial
 from queue import Queue
 
 import numpy as np
+import pytest
 
 from harness.servers import PATIENCE, of_type, wait_until
 from harness.voices import DOOR, FORCED, LIGHT, PHRASES, hiss, packets, pcm, speech
@@ -32,19 +33,20 @@ def endless(lane, progress, stop):
     return "finished"
 
 
-def test_a_long_job_stands_still_while_a_real_time_one_runs(monkeypatch):
+@pytest.mark.parametrize("lane", [Lane.REAL_TIME, Lane.BULK])
+def test_a_long_job_stands_still_while_a_streams_media_is_recognized(monkeypatch, lane):
     monkeypatch.setattr(module, "_LONGEST_WAIT", PATIENCE)
     lanes, outcomes, progress, stop = Lanes(), Queue(), [], threading.Event()
 
-    def real_time():
+    def recognizing():
+        yield lane
         before = len(progress)
         time.sleep(0.1)
-        yield from ()
         return len(progress) - before
 
     lanes.run([Job(1, endless(Lane.GRAMMAR, progress, stop), outcomes.put)])
     wait_until(lambda: progress)
-    lanes.run([Job(2, real_time(), outcomes.put)])
+    lanes.run([Job(2, recognizing(), outcomes.put)])
     assert outcomes.get(timeout=PATIENCE) <= 1
     stop.set()
     assert outcomes.get(timeout=PATIENCE) == "finished"
