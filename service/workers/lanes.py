@@ -6,6 +6,7 @@ block, and a busy thread would keep it for a whole switch interval each time. So
 still while an urgent one runs.
 """
 
+import os
 import sys
 import threading
 import time
@@ -22,6 +23,7 @@ from lipwise.frontends.media import Seconds
 # A job that stands still may hold a lock that an urgent one needs, and must not starve either.
 _LONGEST_WAIT: Seconds = 0.025
 _SLICE: Seconds = 0.005
+_NICENESS = 4
 
 
 class Lane(StrEnum):
@@ -73,6 +75,12 @@ def _release_frames(error: BaseException | None) -> None:
         error = error.__context__
 
 
+def _yield_cores() -> None:
+    """Let the real-time thread have a busy core first. Only Linux ranks a process's threads."""
+    if sys.platform == "linux":
+        os.nice(_NICENESS)
+
+
 class Lanes:
     """The thread that calls `run` is the real-time lane.
 
@@ -82,7 +90,10 @@ class Lanes:
 
     def __init__(self, on_gathered: Callable[[int], None] = lambda jobs: None) -> None:
         self._on_gathered = on_gathered
-        self._threads = {lane: ThreadPoolExecutor(count) for lane, count in _THREADS.items()}
+        self._threads = {
+            lane: ThreadPoolExecutor(count, initializer=_yield_cores)
+            for lane, count in _THREADS.items()
+        }
         self._jobs: set[Job] = set()
         self._held_up_by = dict.fromkeys(Lane, 0)
         self._calm = threading.Condition(threading.Lock())

@@ -1,6 +1,8 @@
 """A worker's lanes: long jobs give way, and stop when nobody waits for them."""
 
 import json
+import os
+import sys
 import threading
 import time
 from dataclasses import asdict
@@ -152,3 +154,15 @@ def test_warming_up_reaches_the_second_pass(monkeypatch):
     warm_up(default_engine())
     assert asked
     assert any(asked) == (default_engine().bundle.second_pass is not None)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux ranks a process's threads")
+def test_a_second_pass_ranks_below_the_real_time_thread():
+    def niceness():
+        yield Lane.SECOND_PASS
+        return os.nice(0)
+
+    usual, outcomes = os.nice(0), Queue()
+    Lanes().run([Job(1, niceness(), outcomes.put)])
+    assert outcomes.get(timeout=PATIENCE) >= min(usual + 1, 19)
+    assert os.nice(0) == usual
