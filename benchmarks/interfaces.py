@@ -84,10 +84,10 @@ def film(folder: Path, height: int) -> Path:
             file.add_stream("libx264", 25, {"preset": "veryfast"}),
             file.add_stream("aac", 16_000, layout="mono"),
         )
-        eyes.width, eyes.height = height * 5 // 4, height
+        eyes.codec_context.width, eyes.codec_context.height = size = height * 5 // 4, height
         for take in takes():
             for picture in take.pictures:
-                scaled = cv2.resize(picture, (eyes.width, height))
+                scaled = cv2.resize(picture, size)
                 file.mux(eyes.encode(av.VideoFrame.from_ndarray(scaled, "gray")))
             frame = av.AudioFrame.from_ndarray(take.samples[None], "fltp", "mono")
             frame.sample_rate = 16_000

@@ -87,7 +87,7 @@ def fitted(found: list[tuple[Floats, bool]]) -> KeywordTuning:
     features, said = np.stack([f for f, _ in found]), [is_said for _, is_said in found]
 
     def weights(columns: Floats) -> tuple[float, ...]:
-        model = LogisticRegression(C=3.0, class_weight={False: _FALSE_WEIGHT}, max_iter=2000)
+        model = LogisticRegression(alpha=1 / 3, class_weight={False: _FALSE_WEIGHT}, max_iter=2000)
         model.fit(columns[:, 1:], said)
         return tuple(round(float(weight), 2) for weight in (*model.intercept_, *model.coef_[0]))
 
