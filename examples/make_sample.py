@@ -12,9 +12,9 @@ import cv2
 import numpy as np
 import soxr
 from huggingface_hub import hf_hub_download
-from piper import PiperVoice, SynthesisConfig
 from scipy.signal import lfilter
 
+import lipwise.models  # noqa: F401  (silences onnxruntime before Piper imports that)
 from lipwise.frontends.media import SAMPLE_RATE, TICK_RATE, Floats, Pixels
 from lipwise.training.noise import at_snr, speech_power, within_range
 
@@ -31,6 +31,8 @@ WHITE = (244, 242, 238)
 
 def speak() -> tuple[Floats, Floats]:
     """The voice, and the noise to add to it."""
+    from piper import PiperVoice, SynthesisConfig
+
     voice = PiperVoice.load(
         *(hf_hub_download("rhasspy/piper-voices", VOICE + end) for end in ("", ".json"))
     )
