@@ -35,9 +35,8 @@ def mel_filters(bands: int = MEL_BANDS, warp: float = 1.0) -> Floats:
 @njit(cache=True, nogil=True, fastmath=True)
 def compress(band_power: Floats) -> Floats:
     """Logarithm, scaled to the range that the audio network expects."""
-    scaled: np.ndarray = np.log10(band_power + np.float32(POWER_FLOOR)) / np.float32(
-        4
-    ) + np.float32(1)
+    bels = np.log10(band_power + np.float32(POWER_FLOOR))
+    scaled: np.ndarray = bels / np.float32(4) + np.float32(1)
     return scaled
 
 

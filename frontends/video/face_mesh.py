@@ -5,6 +5,7 @@ Points are complex numbers, x + iy, in pixels.
 """
 
 import os
+import sys
 import threading
 from dataclasses import dataclass
 from functools import cache
@@ -81,6 +82,8 @@ class _Network:
 @cache
 def _start_quietly() -> None:
     """LiteRT announces a process's first network on standard error, whatever its log level."""
+    if sys.__stderr__ is None:
+        return
     with open(os.dup(2), "wb") as errors, open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
         try:

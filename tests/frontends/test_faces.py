@@ -1,5 +1,7 @@
 """Choosing among faces, photographs, repeated pictures, and cameras that see only the mouth."""
 
+import subprocess
+import sys
 from functools import cache
 
 import cv2
@@ -128,3 +130,15 @@ def test_a_close_up_catches_up_with_a_shift_before_the_next_word():
 @pytest.mark.parametrize("shape", [(120, 160), (1, 1), (400, 3), (2, 900)])
 def test_a_close_up_of_nothing_has_no_mouth(shape):
     assert followed(CloseUpTracker(), grainy(np.full(shape, 120), 8, 1)) == [None] * 8
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+@pytest.mark.parametrize("redirection", ["", "2>&-"])
+def test_the_face_networks_start_without_a_word_or_without_standard_error(redirection):
+    program = (
+        "import numpy; from lipwise.frontends.video.face_mesh import Region, mesh;"
+        "print(len(mesh(numpy.zeros((9, 9), numpy.uint8), Region(4 + 4j, 9))[1]))"
+    )
+    command = ["sh", "-c", f'"$0" -c "$1" {redirection}', sys.executable, program]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("468\n", "")
