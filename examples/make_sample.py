@@ -31,7 +31,7 @@ WHITE = (244, 242, 238)
 
 def speak() -> tuple[Floats, Floats]:
     """The voice, and the noise to add to it."""
-    from piper import PiperVoice, SynthesisConfig
+    from piper_tts import PiperVoice, SynthesisConfig
 
     voice = PiperVoice.load(
         *(hf_hub_download("rhasspy/piper-voices", VOICE + end) for end in ("", ".json"))
