@@ -5,7 +5,7 @@ PACKAGES := cli configs frontends models recognizer service training
 # The editable install links each file, so it is repeated when a folder gains or loses one.
 FOLDERS := $(shell find $(PACKAGES) -type d -not -name __pycache__)
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt \
-	--reinstall-package lipwise --config-settings editable_mode=strict --editable
+	--reinstall-package lipwise --config-settings-package lipwise:editable_mode=strict --editable
 
 .PHONY: run test lint install
 
