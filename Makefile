@@ -1,4 +1,4 @@
-# Every target sets up what it needs. Only Python and make are assumed.
+# Every target sets up what it needs. Python and make are assumed, and to test, a C++ compiler.
 BIN := .venv/bin
 UV := .tools/bin/uv
 PACKAGES := cli configs frontends models recognizer service training
