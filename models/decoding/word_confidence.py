@@ -24,7 +24,7 @@ _LEAST_LEAD = -12.0
 LANGUAGE_MODEL_SHARE = 0.5
 _TEENS = {f"{stem}teen": f"{stem}ty" for stem in ("thir", "fif", "six", "seven", "eigh", "nine")}
 _TEENS["fourteen"] = "forty"
-TWINS = _TEENS | {ten: teen for teen, ten in _TEENS.items()}
+_TWINS = _TEENS | {ten: teen for teen, ten in _TEENS.items()}
 _UNITS = {"one", "two", "three", "four", "five", "six", "seven", "eight", "nine"}
 # The log-odds on the twin that the grammar has, before either is heard; and what the other's lead
 # is worth, by the decoder and by the frames.
@@ -182,7 +182,7 @@ def decoder_support(heard: PieceScores, expected: PieceScores) -> Floats:
 def in_doubt_of_its_twin(words: list[str], at: int) -> bool:
     """Of a teen or a ten, but not of one that a unit follows: nobody says "eighteen three"."""
     is_compound = words[at].endswith("ty") and not _UNITS.isdisjoint(words[at + 1 : at + 2])
-    return words[at] in TWINS and not is_compound
+    return words[at] in _TWINS and not is_compound
 
 
 def teens_and_tens(
@@ -196,7 +196,7 @@ def teens_and_tens(
         if in_doubt_of_its_twin(spelled.words, at):
             # The twin leads by no more than the decoder's best rival does.
             lead = _DECODER_WEIGHT * trust * heard.leads[spelled.word_of.index(at)]
-            lead += _FRAMES_WEIGHT * sentence.gain(at, TWINS[word])
+            lead += _FRAMES_WEIGHT * sentence.gain(at, _TWINS[word])
             most[at] = 1 / (1 + np.exp(min(lead - _GRAMMARS_FAVOUR, 30)))
     return most
 
