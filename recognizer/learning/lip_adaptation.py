@@ -18,7 +18,8 @@ _EPOCHS, _MOST_STEPS = 12, 300
 # A stream refits on the last two minutes of speech.
 _REHEARSED_TICKS = 3000
 # What bounds its cost: the ticks that it may refit on in a second of its time, and may save up.
-_TICKS_PER_SECOND, _MOST_SAVED_TICKS = 45, 3000
+# Once it has had those two minutes, little is left to learn.
+_TICKS_PER_SECOND, _LATE_TICKS_PER_SECOND, _MOST_SAVED_TICKS = 45, 20, 3000
 
 
 def trained_words(engine: Engine) -> set[str]:
@@ -99,14 +100,17 @@ class OnlineLips:
         self._refitter: Refitter | None = None
         self._rng = np.random.default_rng(0)
         self._owed = self._allowed_ticks = 0.0
+        self._shown_ticks = 0
 
     def allow(self, seconds: Seconds) -> None:
         """So much of the stream's time has passed."""
-        ticks = self._allowed_ticks + seconds * _TICKS_PER_SECOND
-        self._allowed_ticks = min(ticks, _MOST_SAVED_TICKS)
+        is_late = self._shown_ticks > _REHEARSED_TICKS
+        pace = _LATE_TICKS_PER_SECOND if is_late else _TICKS_PER_SECOND
+        self._allowed_ticks = min(self._allowed_ticks + seconds * pace, _MOST_SAVED_TICKS)
 
     def add(self, phrase: AdaptationData, steps: float) -> None:
         self._phrases = latest([*self._phrases, phrase], _REHEARSED_TICKS)
+        self._shown_ticks += len(phrase.features)
         self._owed = min(self._owed + steps, _MOST_STEPS)
 
     @property

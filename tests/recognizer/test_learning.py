@@ -13,7 +13,10 @@ from lipwise.models.profile import VOICE, Profile
 from lipwise.models.scorers.lip_layers import LipLayers
 from lipwise.models.scorers.rows import posteriors
 from lipwise.models.stored import ModelError
+from lipwise.recognizer.learning import lip_adaptation
+from lipwise.recognizer.learning.adaptation_data import AdaptationData
 from lipwise.recognizer.learning.enrolment import enrol_phrase
+from lipwise.recognizer.learning.lip_adaptation import LipNetwork, OnlineLips
 from lipwise.recognizer.recognizer import Recognizer
 from tests.recognizer.test_profiles import lips
 from tests.recognizer.test_recognizer import SAMPLE
@@ -35,6 +38,25 @@ def test_refitting_learns_a_phrase_and_keeps_its_answers_to_other_speech():
     assert (answers(own, features).argmax(axis=1) == states).mean() > 0.7
     before, after = (answers(layers, features[::-1]) for layers in (original, own))
     assert np.minimum(before, after).sum(axis=1).mean() > 0.6
+
+
+def test_refitting_slows_down_after_two_minutes_of_speech(monkeypatch):
+    steps, online = [], OnlineLips(LipNetwork(lips(), {}))
+    monkeypatch.setattr(Refitter, "step", lambda *_: steps.append(1))
+    monkeypatch.setattr(lip_adaptation, "whole_ticks", lambda _: ([], None))
+    phrase = AdaptationData(["go"], np.zeros((75, 768), np.float16), np.zeros(150, int), [(5, 70)])
+
+    def steps_in_two_minutes():
+        steps.clear()
+        for _ in range(40):
+            online.add(phrase, 8)
+            online.allow(3)
+            for _ in range(10):
+                online.rescore(None)
+        return len(steps)
+
+    early, late = steps_in_two_minutes(), steps_in_two_minutes()
+    assert 0 < late < early / 2
 
 
 @pytest.mark.parametrize("seed", range(3))
