@@ -28,7 +28,9 @@ _TWINS = _TEENS | {ten: teen for teen, ten in _TEENS.items()}
 _UNITS = {"one", "two", "three", "four", "five", "six", "seven", "eight", "nine"}
 # The log-odds on the twin that the grammar has, before either is heard; and what the other's lead
 # is worth, by the decoder and by the frames.
-_GRAMMARS_FAVOUR, _DECODER_WEIGHT, _FRAMES_WEIGHT = 0.6, 0.5, 0.25
+_GRAMMARS_FAVOUR, _DECODER_WEIGHT, _FRAMES_WEIGHT = 0.6, 0.3, 0.4
+# The networks hear a ten in a teen far more often than the reverse.
+_TEENS_FAVOUR = 1.1
 # A word whose wording does not count may still have swallowed one that does.
 _FREE_WORDS_SHARE = 0.5
 
@@ -195,7 +197,8 @@ def teens_and_tens(
     for at, word in enumerate(spelled.words):
         if in_doubt_of_its_twin(spelled.words, at):
             # The twin leads by no more than the decoder's best rival does.
-            lead = _DECODER_WEIGHT * trust * heard.leads[spelled.word_of.index(at)]
+            lead = _DECODER_WEIGHT * heard.leads[spelled.word_of.index(at)]
+            lead = trust * (lead + (-_TEENS_FAVOUR if word in _TEENS else _TEENS_FAVOUR))
             lead += _FRAMES_WEIGHT * sentence.gain(at, _TWINS[word])
             most[at] = 1 / (1 + np.exp(min(lead - _GRAMMARS_FAVOUR, 30)))
     return most
