@@ -22,16 +22,24 @@ _MOST_STREAMS = 8
 onnxruntime.disable_telemetry_events()
 
 
-def open_session(graph: bytes | Path, weights: Mapping[str, Any] | None = None) -> Any:
-    """A session on one thread. `weights` replace the graph's own, and must outlive the session."""
+def open_session(
+    graph: bytes | Path, weights: Mapping[str, Any] | None = None, occasional: bool = False
+) -> Any:
+    """A session on one thread. `weights` replace the graph's own, and must outlive the session.
+    An `occasional` one keeps no working memory between runs.
+    """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = not occasional
     try:
         for name, values in (weights or {}).items():
             options.add_initializer(name, values)
-        return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors share no narrower base
         raise ModelError(f"a network of the model is damaged ({error})") from error
+    # It would hold on to `graph`, only to open it again for another provider.
+    session._model_bytes = None
+    return session
 
 
 class NetworkScorer(Stored):

@@ -5,7 +5,6 @@ come in lists of (number, `Call`), and are answered in lists of (number, result 
 The worker ends when its input does. `launching.py` says how it begins.
 """
 
-import ctypes
 import faulthandler
 import gc
 import io
@@ -20,6 +19,7 @@ from types import GeneratorType
 from typing import BinaryIO, cast
 
 from lipwise.configs.settings import ServerSettings, Settings
+from lipwise.models.memory import release_freed_memory
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.errors import USER_ERRORS
 from lipwise.service.messages import GrammarOptions, Options, ServiceError, Transcript
@@ -110,9 +110,7 @@ class Host:
         return asdict(findings)
 
     def rest(self, client: int) -> None:
-        """Give freed memory back to the system, which glibc does only from the top of its heap."""
-        if sys.platform == "linux":
-            ctypes.CDLL(None).malloc_trim(0)
+        release_freed_memory()
 
     def abandon(self, client: int) -> None:
         """Nobody waits for this client's job any more, and its upload is not needed."""
