@@ -12,7 +12,6 @@ from scipy.special import logit
 
 from harness.corpus import CORPUS
 from lipwise.frontends.media import FRAME_RATE
-from lipwise.models.scorers.rows import Rows, StreamRows
 from lipwise.recognizer.engine import Engine, default_engine
 from lipwise.recognizer.stages.fusion import Fusion
 from lipwise.training.evaluation.replay import score_file
@@ -33,9 +32,7 @@ def _trials(engine: Engine) -> Iterator[Trial]:
         frames = slice(*(round(FRAME_RATE * float(t)) for t in times[_LETTER_PLACE].split("-")))
         for snr in _SNRS:
             noisy = with_noise(clip.samples, noises[rng.integers(len(noises))], snr, rng)
-            rows = StreamRows(
-                map(Rows, clip.hearing(engine, noisy), engine.layouts, strict=True), engine.roles
-            )
+            rows = engine.rows(clip.hearing(engine, noisy))
             fusion = Fusion(engine, None)
             fusion.expect(graph)
             weight = fusion(rows, 0.0).weights[frames, engine.microphone].mean().clip(0.01, 0.99)

@@ -13,7 +13,6 @@ from harness.recordings import TICK, TICK_SAMPLES, Take, finals, media
 from lipwise.frontends.files import read_audio
 from lipwise.frontends.media import FRAME_SAMPLES, SAMPLE_RATE, AudioChunk
 from lipwise.models.decoding.alignment import align
-from lipwise.models.scorers.rows import Rows
 from lipwise.recognizer.engine import default_engine
 from lipwise.recognizer.recognizer import Recognizer
 from lipwise.training.evaluation.replay import score
@@ -68,8 +67,8 @@ def trimmed(samples):
 def word_spans(text, samples):
     """Where each word lies, in samples, by forced alignment."""
     engine = default_engine()
-    rows = score(engine, [AudioChunk(samples, SAMPLE_RATE, 0.0)], ["audio"])[engine.microphone]
-    scores = Rows(rows, engine.layouts[engine.microphone])["scores"]
+    rows = score(engine, [AudioChunk(samples, SAMPLE_RATE, 0.0)], ["audio"])
+    scores = engine.rows(rows).audio["scores"]
     aligned = align(text.split(), scores, engine.compile().hmm_of)
     return [(start * FRAME_SAMPLES, end * FRAME_SAMPLES) for start, end in aligned.spans]
 

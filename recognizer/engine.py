@@ -1,5 +1,6 @@
 """What all streams share: the model, and the grammars compiled for it."""
 
+from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -12,8 +13,8 @@ from lipwise.models.bundle import SHIPPED, Bundle, Stream
 from lipwise.models.grammar.phrases import Lists
 from lipwise.models.grammar.sources import Source
 from lipwise.models.profile import Profile
-from lipwise.models.scorers.rows import Roles, layout
-from lipwise.models.stored import ModelError
+from lipwise.models.scorers.rows import Roles, Rows, StreamRows, layout
+from lipwise.models.stored import Floats, ModelError
 from lipwise.recognizer.compiler import CompiledGrammar, Compiler
 
 __all__ = ["CompiledGrammar", "Engine", "default_engine"]
@@ -40,6 +41,10 @@ class Engine:
         named = self.settings.grammar
         own = stock_grammars().get(self.bundle.grammar, self.bundle.grammar)
         self.default_source = read_grammar(named) if named else own
+
+    def rows(self, values: Iterable[Floats], end: float = 0.0) -> StreamRows:
+        """Each stream's `values`, with their columns named."""
+        return StreamRows(map(Rows, values, self.layouts, strict=True), self.roles, end)
 
     def for_profile(self, profile: Profile | None) -> Engine:
         """This engine or, if `profile` was made with lips that it has retired, one with those."""

@@ -86,7 +86,7 @@ class Synchroniser:
         self._queues = [queue[frames:] for queue in self._queues]
         self._frame += frames
         end = round(self._origin + self._frame / FRAME_RATE, 3)
-        rows = StreamRows(map(Rows, taken, engine.layouts, strict=True), engine.roles, end)
+        rows = engine.rows(taken, end)
         for stream in self._unused:
             rows[stream].present[:] = 0
         if (camera := engine.camera) is not None:

@@ -15,7 +15,6 @@ from lipwise.frontends.files import FileSource
 from lipwise.frontends.media import BLOCK_SAMPLES, FRAME_RATE, Decibels, Floats, MediaError
 from lipwise.models.bundle import Bundle, Stream
 from lipwise.models.decoding.units import PhoneUnits
-from lipwise.models.scorers.rows import Rows
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.stages.scoring import Scoring
 from lipwise.training.data.manifest import Entry
@@ -109,7 +108,7 @@ class ExampleReader:
             raise MediaError(f"{path}: has no sound to train on; take it out of the manifest")
         scoring = Scoring(self._engine, sorted(tracks), framing=self._framing)
         parts = zip(*[*map(scoring.push, source), scoring.finish()], strict=True)
-        rows = list(map(Rows, map(np.concatenate, parts), self._engine.layouts, strict=True))
+        rows = self._engine.rows(map(np.concatenate, parts))
         return [np.column_stack([r.present for r in rows]), *(r["features"] for r in rows)]
 
 

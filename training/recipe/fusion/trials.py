@@ -10,7 +10,7 @@ from lipwise.models.decoding.alignment import Alignment, align
 from lipwise.models.decoding.search import NO_BEAM, Search
 from lipwise.models.fusion.rules import GateRule
 from lipwise.models.profile import Profile
-from lipwise.models.scorers.rows import Rows, StreamRows
+from lipwise.models.scorers.rows import Rows
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.learning.learner import Learner
 from lipwise.recognizer.stages.fusion import Fusion
@@ -82,9 +82,7 @@ def trials(group: Group, noises: list[Floats], rng: np.random.Generator) -> Iter
             fusion, learner = Fusion(engine, None), Learner(engine, group.profile)
             if group.familiar:
                 fusion.expect(grammar.graph)
-        streams = StreamRows(
-            map(Rows, map(np.copy, rows), engine.layouts, strict=True), engine.roles
-        )
+        streams = engine.rows(map(np.copy, rows))
         video = streams.video
         if video is None or len(video) < CLIP_FRAMES or video.usable.mean() < 0.95:
             continue

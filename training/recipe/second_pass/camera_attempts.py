@@ -8,7 +8,6 @@ import numpy as np
 from lipwise.frontends.files import read_audio
 from lipwise.frontends.media import FRAME_SAMPLES, TICK_FRAMES, Floats
 from lipwise.models.decoding.alignment import align
-from lipwise.models.scorers.rows import Rows
 from lipwise.recognizer.engine import Engine
 from lipwise.training.data.manifest import Entry
 from lipwise.training.evaluation.replay import Scored, score_file
@@ -66,10 +65,10 @@ def read_attempts(
     rng, chooser, hmm_of = np.random.default_rng(4), random.Random(4), engine.compile().hmm_of
     talk, by_speaker = work.entries("librispeech", "valid"), dict[str, list]()
     prose = (word for entry in work.entries("librispeech", "train") for word in entry.text.split())
-    grammars, microphone = MadeUpGrammars(prose, chooser), engine.microphone
+    grammars = MadeUpGrammars(prose, chooser)
     for entry in entries[: max(round(len(entries) * effort), 2)]:
         clip, words = score_file(engine, entry.path, work.folder / "scores"), entry.text.split()
-        heard = Rows(clip.hearing(engine, clip.samples)[microphone], engine.layouts[microphone])
+        heard = engine.rows(clip.hearing(engine, clip.samples)).audio
         if aligned := align(words, heard["scores"][: len(clip.rows[0])], hmm_of):
             by_speaker.setdefault(entry.speaker, []).append((clip, words, aligned.spans))
     speakers = list(by_speaker.values())
