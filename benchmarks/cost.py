@@ -142,8 +142,11 @@ def _megabytes(model: Path, orders: list[Clip]) -> float:
 
 
 def memory(run: Run) -> None:
-    """Two fresh processes recognize the longest orders, with and without the second pass."""
+    """Two fresh processes recognize the longest orders, with and without the second pass. In so
+    much noise they reach its large encoder.
+    """
     orders = sorted(run.material.clips("barista"), key=lambda clip: -len(clip.samples))[:5]
+    orders += [run.material.in_kitchen(order, 0) for order in orders]
     bundle, sizes = default_engine().bundle, []
     for kept in (bundle, bundle.model_copy(update={"second_pass": None})):
         with (

@@ -53,8 +53,10 @@ class KeywordTuning(Stored):
     # A phrase is sighted where it beats a filler that pays this much a frame.
     filler_cost: float = 2.3
     # The log-odds that it was said, from the features of the first pass and from those of both.
-    first_weights: tuple[float, ...] = (-9.89, 2.92, 1.48, 1.46, -1.51, -2.48)
-    second_weights: tuple[float, ...] = (-8.25, 2.62, 1.01, 0.26, -1.24, -1.07, 0.59, -0.41, 1.84)
+    first_weights: tuple[float, ...] = (-10.03, 2.35, 1.61, 1.59, -0.68, -2.24)
+    second_weights: tuple[float, ...] = (
+        -5.35, 1.51, 1.05, 0.44, 0.13, -1.15, -1.14, 0.46, -0.42, 1.01
+    )  # fmt: skip
     # Below this chance by the first pass, the second is spared.
     hopeless: float = 0.01
 

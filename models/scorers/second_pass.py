@@ -1,6 +1,7 @@
 """The second pass's network, which hears an utterance whole and scores sentences against it."""
 
 import gzip
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +16,11 @@ from lipwise.models.scorers.word_pieces import END, PROMPT, Equivalents, WordPie
 from lipwise.models.stored import Floats, ModelError
 
 ENCODER, DECODER, PIECES = ("encoder.onnx", "decoder.onnx", "pieces.tsv.gz")
+LARGE_ENCODER = "large-encoder.onnx.gz"
 MOST_PIECES = 160
 _REMEMBERED_PIECES = 1
+# Each encoder takes this share of a frame's score from the networks before it.
+ENCODER_SHARE, LARGE_SHARE = 0.6, 0.55
 # As Whisper expects: the loudest band near this, and none more than 80 dB below it.
 _PEAK, _RANGE = 1.2, 2.0
 
@@ -24,6 +28,12 @@ _PEAK, _RANGE = 1.2, 2.0
 def levelled(log_mel: Floats) -> Floats:
     level: Floats = np.maximum(log_mel - log_mel.max(), -_RANGE) + np.float32(_PEAK)
     return level
+
+
+def mixed(scores: Floats, states: Floats, log_priors: Floats, share: float) -> Floats:
+    """Frames' `scores`, with that `share` given to an encoder's log-posteriors."""
+    both: Floats = scores + np.float32(share) * (states - log_priors - scores)
+    return both
 
 
 @dataclass(frozen=True)
@@ -101,13 +111,22 @@ class SecondPassNetwork:
     @cached_property
     def _parts(self) -> _Parts:
         """All at once, so that the first doubtful command does not wait for the decoder's."""
-        try:
-            lines = gzip.decompress((self.folder / PIECES).read_bytes()).decode().splitlines()
-            pieces = WordPieces(*zip(*(line.split("\t") for line in lines), strict=True))
-        except (OSError, EOFError, ValueError) as error:
-            raise ModelError(f"the model's second pass is damaged ({error})") from error
-        encoder, decoder = (open_session(self.folder / name) for name in (ENCODER, DECODER))
+        lines = self._unzipped(PIECES).decode().splitlines()
+        pieces = WordPieces(*zip(*(line.split("\t") for line in lines), strict=True))
+        encoder, decoder = (
+            open_session(self.folder / name, occasional=True) for name in (ENCODER, DECODER)
+        )
         return _Parts(encoder, decoder, pieces)
+
+    @cached_property
+    def _large_encoder(self) -> Any:
+        return open_session(self._unzipped(LARGE_ENCODER), occasional=True)
+
+    def _unzipped(self, name: str) -> bytes:
+        try:
+            return gzip.decompress((self.folder / name).read_bytes())
+        except (OSError, EOFError, zlib.error) as error:
+            raise ModelError(f"the model's second pass is damaged ({error})") from error
 
     @property
     def pieces(self) -> WordPieces:
@@ -116,6 +135,11 @@ class SecondPassNetwork:
     def encode(self, log_mel: Floats) -> Encoded:
         hidden, states = self._parts.encoder.run(None, {"log_mel": levelled(log_mel)[None]})
         return Encoded(hidden, states[0])
+
+    def large_states(self, log_mel: Floats) -> Floats:
+        """The frames' state log-posteriors by the large encoder."""
+        states: Floats = self._large_encoder.run(None, {"log_mel": levelled(log_mel)[None]})[0][0]
+        return states
 
     def score(
         self, encoded: Encoded, sentences: Sequence[Sequence[Equivalents]]

@@ -13,7 +13,13 @@ from lipwise.models.decoding.word_confidence import spell
 from lipwise.models.grammar.expressions import GrammarError
 from lipwise.models.grammar.text_normalisation import spoken_words
 from lipwise.models.scorers.rows import StreamRows
-from lipwise.models.scorers.second_pass import Encoded, SecondPassNetwork
+from lipwise.models.scorers.second_pass import (
+    ENCODER_SHARE,
+    LARGE_SHARE,
+    Encoded,
+    SecondPassNetwork,
+    mixed,
+)
 from lipwise.models.stored import Floats
 from lipwise.recognizer.compiler import CompiledGrammar
 from lipwise.recognizer.engine import Engine
@@ -21,15 +27,16 @@ from lipwise.recognizer.events import Keyword
 from lipwise.recognizer.stages.fusion import Step
 from lipwise.recognizer.stages.spotting import Spot, Spotter
 
-# The deficits are means over the frames and over the states. A decoder is a language model too, so
-# beside its score for a phrase stands the one that it gives with nothing to hear.
+# Two deficits are means over the frames and over the states; a near miss shows in the worst one. A
+# decoder is a language model too, so beside its score for a phrase stands the one that it gives
+# with nothing to hear.
 FIRST_FEATURES = ("bias", "log_states", "pause_before", "clarity", "deficit", "states_deficit")
-SECOND_FEATURES = (*FIRST_FEATURES, "decoder", "decoder_prior", "pause_after")
+SECOND_FEATURES = (*FIRST_FEATURES, "worst_deficit", "decoder", "decoder_prior", "pause_after")
 _BEFORE_FRAMES, _PRIOR_FRAMES = 15, 40
 # The second pass hears this much on each side of the phrase, and more of a pause.
 _MARGIN_FRAMES, _PAUSE_FRAMES = 3, 10
 # One frame may be misheard altogether.
-_WORST_DEFICIT = 5.0
+_WORST_DEFICIT, _WORST_FRAMES = 5.0, 3
 
 
 @dataclass(frozen=True)
@@ -97,20 +104,21 @@ class Keywords:
         span = slice(max(len(fused) - spot.began, 0), len(fused) - spot.ended)
         if (fit := self._fit(words, fused[span])) is None:
             return None
-        states, *deficits = fit
+        states, *deficits, _ = fit
         pause = _pause_share(fused[: span.start][::-1][:_BEFORE_FRAMES])
         clarity = fused[span].max(axis=1).mean()
         features = np.array([1, np.log(states), pause, clarity, *deficits], np.float32)
         return Sighting(text, words, steps, fused, span, features)
 
     def _fit(self, words: list[str], scores: Floats) -> list[float] | None:
-        """How many states the words pass through, and then their two deficits."""
+        """How many states the words pass through, and then their three deficits."""
         if (aligned := align(words, scores, self._grammar.hmm_of)) is None:
             return None
         deficits = np.minimum(aligned.deficits(scores), _WORST_DEFICIT)
         firsts = np.flatnonzero(np.diff(aligned.classes, prepend=-1))
         states = np.add.reduceat(deficits, firsts) / np.diff(firsts, append=len(deficits))
-        return [len(states), float(deficits.mean()), float(states.mean())]
+        worst = np.log1p(np.convolve(aligned.deficits(scores), np.ones(_WORST_FRAMES)).max())
+        return [len(states), *map(float, (deficits.mean(), states.mean(), worst))]
 
     def first_chance(self, sighting: Sighting) -> float:
         return _chance(sighting.features, self._tuning.first_weights)
@@ -124,10 +132,10 @@ class Keywords:
         network, after = engine.bundle.second_pass.network, sighting.fused[span.stop :]
         lead = _margin(sighting.fused[: span.start][::-1])
         encoded = network.encode(audio["input"][span.start - lead : span.stop + _margin(after)])
-        reheard = encoded.states[lead:][: span.stop - span.start]
-        scores: Floats = sighting.fused[span] + reheard - engine.log_priors[engine.microphone]
-        scores /= 2
-        fit = self._fit(sighting.words, scores)
+        scores, log_priors = sighting.fused[span], engine.log_priors[engine.microphone]
+        scores = mixed(scores, encoded.states[lead:][: len(scores)], log_priors, ENCODER_SHARE)
+        large = network.large_states(audio["input"])[span]
+        fit = self._fit(sighting.words, mixed(scores, large, log_priors, LARGE_SHARE))
         assert fit is not None
         if (prior := self._priors.get(sighting.text)) is None:
             nothing = network.encode(np.zeros((_PRIOR_FRAMES, LogMel.size), np.float32))

@@ -10,7 +10,7 @@ from lipwise.models.decoding.n_best import n_best
 from lipwise.models.decoding.search import Hypothesis
 from lipwise.models.decoding.word_confidence import AlignedSentence, frame_features
 from lipwise.models.grammar.expressions import OTHER_SPEECH
-from lipwise.models.scorers.second_pass import Encoded
+from lipwise.models.scorers.second_pass import ENCODER_SHARE, LARGE_SHARE, Encoded, mixed
 from lipwise.models.stored import Floats
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.stages.ranking import NBest, ranked
@@ -20,7 +20,6 @@ from lipwise.recognizer.stages.utterance import Utterance
 _LIST, _LIST_FOR_LIPS = (16, 24.0), (24, 36.0)
 # So does the decoder, where the best sentence has this deficit or more.
 _LONGEST_LIST, _WORST_DEFICIT = (40, 44.0), 80.0
-_OWN_SHARE = np.float32(0.6)
 # The window takes in the speech that adjoins the sentence, and a margin around that.
 _ADJOINING_FRAMES, _MARGIN_FRAMES, _MARGIN_BEFORE_WAKE = 35, 10, 3
 
@@ -50,14 +49,15 @@ def _usual_list(utterance: Utterance) -> tuple[int, float]:
 
 @dataclass(frozen=True)
 class Rehearing:
-    """The frames in `window` were `encoded`. `fused` is all the utterance's, with those mixed in,
-    and `trust` is the sound's stream weight.
+    """The frames in `window` were `encoded`, and `sound` is their scores by all networks so far.
+    `fused` is all the utterance's, with those mixed in, and `trust` is the sound's stream weight.
     """
 
     utterance: Utterance
     engine: Engine
     window: slice
     encoded: Encoded
+    sound: Floats
     fused: Floats
     hypotheses: list[Hypothesis]
     trust: float
@@ -71,6 +71,14 @@ class Rehearing:
             for usual, longest in zip(_usual_list(self.utterance), _LONGEST_LIST, strict=True)
         )
         return replace(self, hypotheses=self._sentences.best(round(most), behind))
+
+    def with_large_encoder(self) -> Rehearing | None:
+        """None if no whole sentence is found."""
+        utterance, engine, window = self.utterance, self.engine, self.window
+        assert engine.bundle.second_pass is not None
+        states = engine.bundle.second_pass.network.large_states(utterance.audio["input"][window])
+        sound = mixed(self.sound, states, engine.log_priors[engine.microphone], LARGE_SHARE)
+        return _searched(utterance, engine, window, self.encoded, sound, self.trust)
 
     def ranked(self, log_odds: Floats | None = None) -> tuple[NBest, AlignedSentence] | None:
         """With the best sentence's frame features; and that sentence with the frames around it."""
@@ -106,13 +114,20 @@ def _window(utterance: Utterance, first: NBest) -> slice:
     return slice(max(start - _MARGIN_FRAMES, 0), stop + _MARGIN_FRAMES)
 
 
-def _reheard(utterance: Utterance, engine: Engine, window: slice, encoded: Encoded) -> Floats:
-    """The fused frames, with the sound's weight shared between its two networks."""
-    reheard = encoded.states - engine.log_priors[engine.microphone]
-    weight = _OWN_SHARE * utterance.weights[window, engine.microphone, None]
-    fused = utterance.fused.copy()
-    fused[window] += weight * (reheard - utterance.audio["scores"][window])
-    return fused
+def _searched(
+    utterance: Utterance,
+    engine: Engine,
+    window: slice,
+    encoded: Encoded,
+    sound: Floats,
+    trust: float,
+) -> Rehearing | None:
+    fused, weight = utterance.fused.copy(), utterance.weights[window, engine.microphone, None]
+    fused[window] += weight * (sound - utterance.audio["scores"][window])
+    sentences = _Sentences(utterance.grammar.graph, fused[window], engine.bundle.beam)
+    if not (hypotheses := sentences.best(*_usual_list(utterance))):
+        return None
+    return Rehearing(utterance, engine, window, encoded, sound, fused, hypotheses, trust, sentences)
 
 
 def rehear(utterance: Utterance, first: NBest, engine: Engine) -> Rehearing | None:
@@ -120,9 +135,7 @@ def rehear(utterance: Utterance, first: NBest, engine: Engine) -> Rehearing | No
     assert engine.bundle.second_pass is not None
     window = _window(utterance, first)
     encoded = engine.bundle.second_pass.network.encode(utterance.audio["input"][window])
-    fused = _reheard(utterance, engine, window, encoded)
-    sentences = _Sentences(utterance.grammar.graph, fused[window], engine.bundle.beam)
-    if not (hypotheses := sentences.best(*_usual_list(utterance))):
-        return None
+    log_priors = engine.log_priors[engine.microphone]
+    sound = mixed(utterance.audio["scores"][window], encoded.states, log_priors, ENCODER_SHARE)
     trust = float(utterance.weights[first.alignment.classes > 0, engine.microphone].mean())
-    return Rehearing(utterance, engine, window, encoded, fused, hypotheses, trust, sentences)
+    return _searched(utterance, engine, window, encoded, sound, trust)

@@ -1,4 +1,6 @@
-"""The second pass, which goes only as far as the decision needs: its encoder, then its decoder."""
+"""The second pass, which goes only as far as the decision needs: its encoder, its decoder, and
+then its large encoder.
+"""
 
 from dataclasses import replace
 from functools import cache
@@ -7,6 +9,7 @@ import numpy as np
 
 from lipwise.configs.settings import RecognizerSettings
 from lipwise.frontends.media import FRAME_RATE
+from lipwise.models.bundle import SecondPass
 from lipwise.models.decoding.confidence import amount
 from lipwise.models.decoding.word_confidence import (
     LANGUAGE_MODEL_SHARE,
@@ -19,6 +22,7 @@ from lipwise.models.decoding.word_confidence import (
     teens_and_tens,
 )
 from lipwise.models.grammar.expressions import OTHER_SPEECH
+from lipwise.models.memory import release_freed_memory
 from lipwise.models.stored import Floats
 from lipwise.recognizer.compiler import CompiledGrammar
 from lipwise.recognizer.engine import Engine
@@ -29,8 +33,10 @@ from lipwise.recognizer.stages.utterance import Utterance
 from lipwise.recognizer.stages.verdict import is_amid_talk, outcome
 
 _MOST_CONTENDERS, _CONTENDING = 6, 9.0
-# Speech with a lower `match` than this is not worth the next step, and nor is a meaning this sure.
-HOPELESS, _SURE = 0.03, 0.92
+# Speech with a lower `match` than this is not worth the next step; or than this, the large encoder.
+HOPELESS, _LARGE_HOPELESS = 0.03, 0.4
+# Nor is a meaning this sure, in a short window and in a long one, where each step costs more.
+_SURE, _LARGE_SURE, _WINDOW_FRAMES = (0.95, 0.92), (0.92, 0.8), (75, 150)
 # Whisper has heard nothing longer.
 _LONGEST_FRAMES = 30 * FRAME_RATE
 # A word that is not spelled as it sounds costs no more than this, so that the frames decide.
@@ -63,24 +69,47 @@ def rescore(
         return None
     if (early := by_frames(rehearing)) is None:
         return None
+    frames = len(rehearing.sound)
+    sure, large_sure = (float(np.interp(frames, _WINDOW_FRAMES, s)) for s in (_SURE, _LARGE_SURE))
     if second_pass.by_frames:
         early = _with_confidence(early, second_pass.by_frames, utterance.grammar)
-        if _is_decided(early, engine, settings):
+        if _is_decided(early, (HOPELESS if settings.reject else 0, sure), engine, settings):
             return early
-    late = by_decoder(rehearing, early)
-    return late and _with_confidence(late, second_pass.by_decoder, utterance.grammar)
+    if (late := by_decoder(rehearing, early, second_pass.weights)) is None:
+        return None
+    late = _with_confidence(late, second_pass.by_decoder, utterance.grammar)
+    if not late.calibration or _is_decided(late, (_LARGE_HOPELESS, large_sure), engine, settings):
+        return late
+    last = _by_large_encoder(rehearing, second_pass)
+    # Only the hardest utterances come so far, and they take tens of megabytes.
+    release_freed_memory()
+    return last or late
 
 
-def _is_decided(early: NBest, engine: Engine, settings: RecognizerSettings) -> bool:
-    assert early.calibration is not None
-    right, match = early.calibration(early.features).tolist()
-    if settings.reject and max(right, match) < HOPELESS:
+def _is_decided(
+    found: NBest, bounds: tuple[float, float], engine: Engine, settings: RecognizerSettings
+) -> bool:
+    """Whether it is hopeless or sure, by those `bounds`."""
+    assert found.calibration is not None
+    (hopeless, sure), words = bounds, found.candidates[0].words
+    right, match = found.calibration(found.features).tolist()
+    if max(right, match) < hopeless:
         return True
-    # The frames cannot tell "fifteen" from "fifty".
-    words = early.candidates[0].words
-    if right < _SURE or any(in_doubt_of_its_twin(words, at) for at in range(len(words))):
+    if found.word_ceilings is not None:
+        right = min(right, float(found.word_ceilings.min()))
+    elif any(in_doubt_of_its_twin(words, at) for at in range(len(words))):
+        # The frames cannot tell "fifteen" from "fifty".
         return False
-    return outcome(right, match, settings.sensitivity, engine.bundle.tuning.verdict) == "accepted"
+    decided = outcome(right, match, settings.sensitivity, engine.bundle.tuning.verdict)
+    return right >= sure and decided == "accepted"
+
+
+def _by_large_encoder(rehearing: Rehearing, second_pass: SecondPass) -> NBest | None:
+    closer = rehearing.with_large_encoder()
+    if closer is None or (early := by_frames(closer)) is None:
+        return None
+    late = by_decoder(closer, early, second_pass.large_weights)
+    return late and _with_confidence(late, second_pass.by_decoder, closer.utterance.grammar)
 
 
 def by_frames(rehearing: Rehearing) -> NBest | None:
@@ -93,8 +122,8 @@ def _log_probability(spelled: Spelled, of_pieces: Floats) -> float:
     return float(of_pieces[spelled.known].sum() + unspelled.clip(_UNSPELLED_WORD).sum())
 
 
-def by_decoder(rehearing: Rehearing, early: NBest) -> NBest | None:
-    """`early` is what `by_frames` gave."""
+def by_decoder(rehearing: Rehearing, early: NBest, weights: Floats) -> NBest | None:
+    """`early` is what `by_frames` gave. `weights` are as `SecondPass` has them."""
     rehearing = rehearing.deepened(
         amount(early.features, "mean_deficit") * amount(early.features, "frames")
     )
@@ -108,7 +137,7 @@ def by_decoder(rehearing: Rehearing, early: NBest) -> NBest | None:
         _log_probability(one, s.log_probabilities) for one, s in zip(spelled, heard, strict=True)
     ]
     # The decoder knows most of what the frames do about the sound, and nothing about the lips.
-    for_frames, for_decoder, for_word, for_phone = trust * second_pass.weights
+    for_frames, for_decoder, for_word, for_phone = trust * weights
     scale = for_frames + (1 - trust) * rehearing.engine.bundle.tuning.verdict.acoustic_scale
     pronounce = rehearing.utterance.grammar.pronounce
     bonus = cache(lambda word: for_word + for_phone * len(pronounce(word)[0]))

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from lipwise.frontends.audio.spectrum import LogMel
 from lipwise.frontends.media import SAMPLE_RATE, AudioChunk, Pixels, VideoFrame
 from lipwise.frontends.video.lips import CROP_HEIGHT, CROP_WIDTH
 from lipwise.models.adaptation.refitting import compile_kernels
@@ -31,9 +32,11 @@ def drawn_face(opening: int) -> Pixels:
 
 def warm_up(engine: Engine) -> None:
     compile_kernels()
-    # Only poor sound would call on it.
+    # Only poor sound would call on these.
     if engine.bundle.lip_reader:
         engine.bundle.lip_reader(np.zeros((_PICTURES, CROP_HEIGHT, CROP_WIDTH), np.float32))
+    if engine.bundle.second_pass:
+        engine.bundle.second_pass.network.large_states(np.zeros((1, LogMel.size), np.float32))
     # One word fits in a short sound. A model of whole words knows only those of its grammar.
     word = " ".join([*engine.compile().prompts(1), "go"]).split()[:1]
     every_stage = {"keywords": word, "wake": "", "channel": 1, "reference_channel": 2}

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from harness.voices import speech
 from lipwise.frontends.audio.spectrum import LogMel
 from lipwise.frontends.media import BLOCK_SAMPLES
+from lipwise.models.decoding.alignment import align
 from lipwise.models.grammar.lexicon import pronunciations
 from lipwise.models.scorers.second_pass import SecondPassNetwork
 from lipwise.models.stored import ModelError
@@ -26,9 +27,13 @@ def in_pieces(network, text):
     return [piece for w in text.split() for piece in network.pieces.spell(w, pronunciations(w))]
 
 
-def encoded(network, text, gain=1.0):
+def log_mel(text, gain=1.0):
     samples = np.frombuffer(speech(text, 0.2, 0.2), "<i2") * np.float32(gain / 32768)
-    return network.encode(np.concatenate(list(map(LogMel(), samples.reshape(-1, BLOCK_SAMPLES)))))
+    return np.concatenate(list(map(LogMel(), samples.reshape(-1, BLOCK_SAMPLES))))
+
+
+def encoded(network, text, gain=1.0):
+    return network.encode(log_mel(text, gain))
 
 
 @given(word=st.text(ascii_lowercase + "'", min_size=1, max_size=40))
@@ -62,10 +67,28 @@ def test_the_decoder_names_the_word_that_was_said_instead(network, gain):
     assert right.log_probabilities.sum() > wrong.log_probabilities.sum() + 3
 
 
-@pytest.mark.parametrize("name", ["encoder.onnx", "pieces.tsv.gz"])
-def test_a_damaged_file_is_refused(network, tmp_path, name):
+@pytest.mark.parametrize("gain", [1.0, 0.03])
+def test_the_large_encoder_hears_the_same_words_at_the_same_times(network, gain):
+    engine, heard = default_engine(), log_mel("open the window", gain)
+    hmm_of, log_priors = engine.compile().hmm_of, engine.log_priors[engine.microphone]
+    small, large = (
+        s - log_priors for s in (network.encode(heard).states, network.large_states(heard))
+    )
+    right, wrong = (align(["open", "the", last], large, hmm_of) for last in ("window", "winter"))
+    assert right.fit(large) > wrong.fit(large) + 5
+    spans = align(["open", "the", "window"], small, hmm_of).spans
+    assert np.abs(np.subtract(right.spans, spans)).max() <= 2
+
+
+@pytest.mark.parametrize("name", ["encoder.onnx", "pieces.tsv.gz", "large-encoder.onnx.gz"])
+@pytest.mark.parametrize("end", [b"", bytes(range(256)) * 40], ids=["cut", "garbled"])
+def test_a_damaged_file_is_refused(network, tmp_path, name, end):
     shutil.copytree(network.folder, tmp_path, dirs_exist_ok=True)
-    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:1000])
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:1000] + end)
     damaged = SecondPassNetwork(tmp_path)
     with pytest.raises(ModelError, match="damaged"):
-        damaged.score(encoded(damaged, "stop"), [in_pieces(damaged, "stop")])
+        (damaged.large_states if "large" in name else damaged.encode)(log_mel("stop"))
+
+
+def test_it_is_shipped_in_at_most_45_megabytes(network):
+    assert sum(file.stat().st_size for file in network.folder.iterdir()) <= 45e6

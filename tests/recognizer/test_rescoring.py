@@ -9,15 +9,17 @@ from harness.corpus import CORPUS, needs_corpus
 from harness.recordings import finals
 from harness.rooms import Rooms
 from harness.voices import hiss, speech
-from lipwise.frontends.files import FileSource
+from lipwise.frontends.files import FileSource, read_audio
 from lipwise.frontends.media import AudioChunk
 from lipwise.models.decoding.word_confidence import in_doubt_of_its_twin
 from lipwise.models.scorers.second_pass import SecondPassNetwork
 from lipwise.recognizer import recognizer as recognizer_module
 from lipwise.recognizer.engine import default_engine
 from lipwise.recognizer.recognizer import Recognizer
+from lipwise.recognizer.stages import rescoring
 from lipwise.recognizer.stages.verdict import judge
 from lipwise.training.data.manifest import read_manifest
+from lipwise.training.noise import mix
 
 CASES = CORPUS.parent / "cases"
 OPEN = "public <open> = open the door [slowly];"
@@ -51,6 +53,34 @@ def test_the_decoder_runs_only_for_what_the_frames_leave_in_doubt(monkeypatch, s
     (verdict,) = verdicts(["turn on the light", "open door fifteen"], speech(said))
     assert was_rescored(verdict)
     assert bool(runs) == decoded
+
+
+@needs_corpus
+def test_the_large_encoder_runs_only_in_doubt_and_settles_more_than_it_unsettles(monkeypatch):
+    grammar, outcomes = (CORPUS.parent / "grammars" / "barista.jsgf").read_text(), []
+    kitchen, rng = read_audio(CORPUS / "barista" / "kitchen.flac"), np.random.default_rng(0)
+    by_large_encoder, runs = rescoring._by_large_encoder, []
+
+    def is_right(entry, samples, step):
+        monkeypatch.setattr(rescoring, "_by_large_encoder", step)
+        found = finals(Recognizer(grammar).run([AudioChunk(samples, 16_000, 0)]))
+        heard = [{n.lower(): w for n, w in f.slots.items()} for f in found if not f.rejected]
+        return heard == [{name: words for name, words in entry.extra.items() if words}]
+
+    for entry in read_manifest(CORPUS / "barista" / "manifest.csv", "valid", ["size"])[:30]:
+        samples, before = mix(read_audio(entry.path), kitchen, 0, rng), len(runs)
+        right = is_right(entry, samples, lambda *own: runs.append(1) or by_large_encoder(*own))
+        if len(runs) > before:
+            outcomes.append((right, is_right(entry, samples, lambda *_: None)))
+    assert 0 < len(outcomes) < 20
+    assert outcomes.count((True, False)) > outcomes.count((False, True))
+
+
+def test_a_teen_or_ten_is_accepted_as_itself_and_not_as_its_twin():
+    for twins in (("fifteen", "fifty"), ("sixteen", "sixty"), ("ninety", "nineteen")):
+        said, other = (f"set a timer for {number} minutes" for number in twins)
+        assert verdicts([said], speech(said))[0].final.text == said
+        assert verdicts([other], speech(said))[0].final.rejected
 
 
 @pytest.mark.parametrize("more", ["", "slowly"])
@@ -156,5 +186,6 @@ def test_with_too_many_meanings_in_doubt_there_is_nothing_to_ask(share, unsure):
 def test_a_negation_that_is_nearly_a_command_still_counts_against_the_next_word():
     sound = speech("don't", after=0.26) + speech("stop", before=0)
     negation, command = verdicts(["stop", "donut"], sound)
-    assert negation.final.unsure
+    assert negation.final.match > default_engine().bundle.tuning.verdict.likely_a_command
+    assert negation.final.rejected
     assert command.final.rejected

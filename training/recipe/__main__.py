@@ -22,6 +22,7 @@ from lipwise.training.recipe.fusion.steps import first_pass, fused
 from lipwise.training.recipe.lips.folds import FACE_FOLDS, NEW_WORDS, SHIPPED_LIPS
 from lipwise.training.recipe.lips.reader_steps import FOLDS, trained_reader
 from lipwise.training.recipe.lips.steps import mouths, trained_lips
+from lipwise.training.recipe.second_pass.steps import trained_large_encoder
 from lipwise.training.recipe.work import Work
 
 # A step first makes whatever it needs and does not find.
@@ -42,6 +43,7 @@ STEPS: dict[str, Callable[[Work], object]] = {
     ],
     "fusion": fused,
     "first-pass": first_pass,
+    "large-encoder": lambda work: trained_large_encoder(work, first_pass(work)),
     "second-pass": assembly.second_pass_network,
     "rescoring": assembly.rescoring,
     "model": assembly.model,

@@ -9,13 +9,12 @@ from lipwise.training.recipe import keywords
 from lipwise.training.recipe.fusion.steps import first_pass, fused
 from lipwise.training.recipe.fusion.tuning_noise import tuning_noises
 from lipwise.training.recipe.lips.folds import FACE_FOLDS, NEW_WORDS
-from lipwise.training.recipe.second_pass.fitting import STEPS
 from lipwise.training.recipe.second_pass.steps import trained, with_second_pass
 from lipwise.training.recipe.work import Work
 
 
 def second_pass_network(work: Work) -> Path:
-    return trained(work, first_pass(work), work.scaled(STEPS))
+    return trained(work, first_pass(work))
 
 
 def rescoring(work: Work) -> Bundle:
@@ -28,7 +27,7 @@ def rescoring(work: Work) -> Bundle:
 def model(work: Work) -> Bundle:
     def make() -> Bundle:
         engine, noises = Engine(bundle=rescoring(work)), tuning_noises(work.corpus)
-        spotting = keywords.fitted(list(keywords.examples(engine, work.corpus, noises)))
+        spotting = keywords.fitted(list(keywords.examples(engine, work, noises)))
         tuning = engine.bundle.tuning.model_copy(update={"keywords": spotting})
         return engine.bundle.model_copy(update={"tuning": tuning})
 

@@ -5,7 +5,10 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import onnx
 import torch
+from onnx import numpy_helper
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
 
@@ -50,6 +53,22 @@ def quantized(
             extra_options={"MatMulConstBOnly": True},
         )
         return small.read_bytes()
+
+
+def coarsened(graph: bytes, step: float) -> bytes:
+    """A `quantized` graph, with weights rounded to `step` times their spread so that they pack."""
+    model = onnx.load_from_string(graph)
+    tensors = {tensor.name: tensor for tensor in model.graph.initializer}
+    for name in (
+        name.removesuffix("_quantized") for name in tensors if name.endswith("_quantized")
+    ):
+        pair = tensors[f"{name}_quantized"], tensors[f"{name}_scale"]
+        weights, scales = map(numpy_helper.to_array, pair)
+        steps = np.maximum(step * weights.std(axis=0, dtype=np.float32), 1)
+        rounded = np.rint(weights / steps).astype(np.int8), scales * steps
+        for tensor, values in zip(pair, rounded, strict=True):
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    return bytes(model.SerializeToString())
 
 
 def export(net: Any, block: Tensor, outputs: list[str]) -> bytes:

@@ -1,7 +1,7 @@
-"""Fit the chance that a spotted keyword was said, on phrases of read `valid` speech."""
+"""Fit the chance that a spotted keyword was said, on speech that no network trained on."""
 
+import random
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -10,20 +10,20 @@ from lipwise.frontends.files import read_audio
 from lipwise.frontends.media import BLOCK_FRAMES, FRAME_SAMPLES, SAMPLE_RATE, AudioChunk, Floats
 from lipwise.models.decoding.alignment import align
 from lipwise.models.grammar.lexicon import pronunciations
-from lipwise.models.scorers.rows import Rows
 from lipwise.models.tuning import KeywordTuning
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.stages.fusion import Fusion
 from lipwise.recognizer.stages.keywords import FIRST_FEATURES, Keywords
 from lipwise.recognizer.stages.synchrony import Synchroniser
-from lipwise.training.data.manifest import read_manifest
 from lipwise.training.evaluation.replay import score
 from lipwise.training.noise import mix
+from lipwise.training.recipe.fusion.made_up_grammars import MadeUpGrammars
+from lipwise.training.recipe.work import Work
 
-_PHRASES_PER_SENTENCE, _DECOYS = 3, 16
-_PHONES = range(3, 13)
+_PHRASES_PER_SENTENCE, _DECOYS, _NEAR_MISSES = 3, 16, 2
+_PHONES, _LONG_WORD = range(3, 13), 6
 # Talk goes on for hours between keywords, so each false sighting stands for this many.
-_FALSE_WEIGHT = 2.0
+_FALSE_WEIGHT = 1.5
 
 
 def _scores(engine: Engine, samples: Floats) -> list[Floats]:
@@ -43,12 +43,24 @@ def _sightings(
         yield one.text, middle, np.append(one.features, [] if features is None else features)
 
 
-def examples(engine: Engine, corpus: Path, noises: list[Floats]) -> Iterator[tuple[Floats, bool]]:
-    """Phrases where they stand in their sentences and cut out of them, and others' phrases."""
+def _near_misses(said: str, grammars: MadeUpGrammars, rng: np.random.Generator) -> list[str]:
+    """Words that sound like long ones of `said`, as "remained" does like "remainder"."""
+    long = [word for word in said.split() if len(pronunciations(word)[0]) >= _LONG_WORD]
+    chosen = rng.permutation(long)[:_NEAR_MISSES].tolist()
+    return [str(rng.choice(grammars.neighbours(word)[:4])) for word in chosen]
+
+
+def examples(engine: Engine, work: Work, noises: list[Floats]) -> Iterator[tuple[Floats, bool]]:
+    """Phrases where they stand in their sentences and cut out of them; and, as decoys, others'
+    phrases and near misses.
+    """
     rng, hmm_of, sentences = np.random.default_rng(0), engine.compile().hmm_of, []
-    for entry in read_manifest(corpus / "librispeech" / "manifest.csv", "valid"):
+    read = work.entries("librispeech", "train")
+    grammars = MadeUpGrammars((w for entry in read for w in entry.text.split()), random.Random(0))
+    spoken = [entry for entry in work.entries("wild", "train") if entry.text]
+    for entry in work.entries("librispeech", "valid") + spoken:
         samples, words = read_audio(entry.path), entry.text.split()
-        heard = Rows(_scores(engine, samples)[engine.microphone], engine.layouts[engine.microphone])
+        heard = engine.rows(_scores(engine, samples)).audio
         if (aligned := align(words, heard["scores"], hmm_of)) is None:
             continue
         phrases = [
@@ -70,7 +82,8 @@ def examples(engine: Engine, corpus: Path, noises: list[Floats]) -> Iterator[tup
         return mix(samples, noises[rng.integers(len(noises))], rng.uniform(3, 15), rng)
 
     for number, (said, samples, phrases) in enumerate(sentences):
-        decoys = [text for text in rng.choice(everything, _DECOYS).tolist() if text not in said]
+        drawn = rng.choice(everything, _DECOYS).tolist() + _near_misses(said, grammars, rng)
+        decoys = [text for text in drawn if text not in said]
         texts = decoys + [text for text, _, _ in phrases]
         sound = noisy(samples) if number % 2 else samples
         for text, middle, features in _sightings(engine, sound, texts):

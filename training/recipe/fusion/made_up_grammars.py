@@ -20,7 +20,7 @@ class MadeUpGrammars:
         self._counts = Counter(vocabulary)
         self._words = sorted(word for word in self._counts if is_listed(word) and word.isalpha())
         self._sounds = [pronunciations(word)[0] for word in self._words]
-        self._rng, self._neighbours = rng, cache(self._find_neighbours)
+        self._rng, self.neighbours = rng, cache(self._find_neighbours)
 
     def _find_neighbours(self, word: str) -> list[str]:
         """Words that sound most like it, though never the same."""
@@ -30,7 +30,7 @@ class MadeUpGrammars:
         return [other for other in near if not set(pronunciations(other)) & set(own)]
 
     def _instead_of(self, word: str) -> str:
-        rng, near = self._rng, self._neighbours(word)
+        rng, near = self._rng, self.neighbours(word)
         (pool,) = rng.choices([near[:5], near, rng.sample(self._words, 30)], [0.45, 0.3, 0.25])
         # The words that were said are common ones, and rarity must not give the others away.
         return rng.choices(pool, [min(self._counts[other], _COMMON) for other in pool])[0]

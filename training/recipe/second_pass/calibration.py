@@ -77,13 +77,15 @@ type Steps = tuple[Evidence, Evidence | None, Evidence | None]
 
 def evidence(engine: Engine, attempts: Iterable[Attempt]) -> Iterator[Steps]:
     """`engine` has the second pass, with no gate."""
+    assert engine.bundle.second_pass is not None
+    weights = engine.bundle.second_pass.weights
     for example in examples(engine, attempts):
         heard, first, early, late = example.utterance, example.n_best, None, None
         match = first.calibration(first.features)[1] if first.calibration else 1
         is_worth_it = match > HOPELESS / 30 and needs_second_pass(heard, first, engine, True)
         if is_worth_it and (rehearing := rehear(heard, first, engine)):
             early = by_frames(rehearing)
-            late = early and by_decoder(rehearing, early)
+            late = early and by_decoder(rehearing, early, weights)
         yield (
             Evidence.of(example, first),
             Evidence.of(example, early) if early else None,

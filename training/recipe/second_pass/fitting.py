@@ -25,7 +25,7 @@ _RATE, _PACES = 1e-4, {"decoder": 0.4, "head": 12.0}
 _DECODER_KEPT = 0.6
 
 
-def tune(utterances: Utterances, checkpoint: Path, steps: int = STEPS) -> SecondPassNet:
+def tune(utterances: Utterances, checkpoint: Path, steps: int) -> SecondPassNet:
     torch.manual_seed(0)
     net = SecondPassNet()
     for name, weights in net.decoder.named_parameters():

@@ -16,17 +16,18 @@ from lipwise.frontends.audio.spectrum import MEL_BANDS
 from lipwise.models.grammar.lexicon import is_listed, pronunciations
 from lipwise.models.grammar.phones import STATE_COUNT
 from lipwise.models.scorers.second_pass import MOST_PIECES
-from lipwise.training.recipe.audio.network import HEAD_WIDTH, HEADS, WIDTH
+from lipwise.training.recipe.audio.network import HEAD_WIDTH, WIDTH
 
 SOURCE = "openai/whisper-tiny.en"
-# The last layer serves the decoder; the phones are plainer a layer before.
+# The last layer serves the decoder; the phones are plainer before it.
 _PHONETIC_LAYER = 2
 _RARE = 20_000
 
 
 def _attend(attention: Any, x: Tensor, source: Tensor, mask: Tensor | None = None) -> Tensor:
     def heads(projected: Tensor) -> Tensor:
-        return projected.reshape(len(projected), -1, HEADS, HEAD_WIDTH).transpose(1, 2)
+        shape = len(projected), -1, attention.num_heads, HEAD_WIDTH
+        return projected.reshape(shape).transpose(1, 2)
 
     query, key, value = attention.q_proj(x), attention.k_proj(source), attention.v_proj(source)
     attended = functional.scaled_dot_product_attention(heads(query), heads(key), heads(value), mask)
@@ -41,7 +42,7 @@ def _feed_forward(layer: Any, x: Tensor) -> Tensor:
 
 def _as_matrix(convolution: nn.Conv1d) -> nn.Linear:
     """Matrix products quantize well."""
-    matrix = nn.Linear(3 * convolution.in_channels, WIDTH)
+    matrix = nn.Linear(3 * convolution.in_channels, convolution.out_channels)
     matrix.load_state_dict({"weight": convolution.weight.mT.flatten(1), "bias": convolution.bias})
     return matrix
 
@@ -51,7 +52,8 @@ class Encoder(nn.Module):
         super().__init__()
         self.first, self.second = _as_matrix(whisper.conv1), _as_matrix(whisper.conv2)
         self.layers, self.norm = whisper.layers, whisper.layer_norm
-        self.paces = torch.exp(-math.log(10_000) * torch.linspace(0, 1, WIDTH // 2))
+        self.width = whisper.config.d_model
+        self.paces = torch.exp(-math.log(10_000) * torch.linspace(0, 1, self.width // 2))
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """(batch, frames, 160) log-mel to what the decoder attends to, and what the head reads."""
@@ -65,7 +67,7 @@ class Encoder(nn.Module):
             x = x + _attend(layer.self_attn, normed, normed)
             x = x + _feed_forward(layer, x)
             depths.append(x)
-        both = [functional.layer_norm(depths[at], [WIDTH]) for at in (_PHONETIC_LAYER, -1)]
+        both = [functional.layer_norm(depths[at], [self.width]) for at in (_PHONETIC_LAYER, -1)]
         return self.norm(x), torch.cat(both, 2)
 
 

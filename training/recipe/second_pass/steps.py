@@ -1,6 +1,7 @@
 """From the corpus and a first pass to the second pass."""
 
 import pickle
+import shutil
 from collections.abc import Callable, Iterable
 from itertools import chain
 from pathlib import Path
@@ -10,6 +11,7 @@ from tqdm import tqdm
 
 from lipwise.models.bundle import Bundle, SecondPass
 from lipwise.models.scorers.network import NetworkScorer
+from lipwise.models.scorers.second_pass import LARGE_ENCODER
 from lipwise.recognizer.engine import Engine
 from lipwise.training.noise import read_noises
 from lipwise.training.recipe.audio.acoustics import Acoustics
@@ -19,6 +21,7 @@ from lipwise.training.recipe.fusion.tuning_noise import tuning_noises
 from lipwise.training.recipe.lips.folds import FACE_FOLDS
 from lipwise.training.recipe.lips.reader_steps import fold_of, trained_reader
 from lipwise.training.recipe.lips.steps import trained_lips
+from lipwise.training.recipe.second_pass import large_encoder
 from lipwise.training.recipe.second_pass.calibration import (
     Steps,
     calibrated,
@@ -32,8 +35,9 @@ from lipwise.training.recipe.second_pass.utterances import Utterances
 from lipwise.training.recipe.work import Work
 
 _SHARES = {"librispeech": 52.0, "speechocean": 16, "commands": 14, "an4": 12, "grid": 6}
-# Both were chosen on `valid`; the cost for at most one wrong command in twenty near misses.
+# These were chosen on `valid`; the cost for at most one wrong command in twenty near misses.
 _WEIGHTS = np.array([0.08, 0.75, 1.5, 0.5], np.float32)
+_LARGE_WEIGHTS = np.array([0.12, 0.56, 1.5, 0.45], np.float32)
 _WRONG_COMMAND_COST = 4.0
 
 
@@ -49,13 +53,23 @@ def _utterances(work: Work, first_pass: Bundle) -> Utterances:
     return Utterances(corpora, _SHARES, acoustics, rng)
 
 
-def trained(work: Work, first_pass: Bundle, steps: int = STEPS) -> Path:
-    """The folder of the network's files."""
-    checkpoint = work.folder / "second-pass.pt"
-    return work.made(
-        "second-pass",
-        lambda draft: export(tune(_utterances(work, first_pass), checkpoint, steps), draft),
-    )
+def trained_large_encoder(work: Work, first_pass: Bundle) -> Path:
+    def train(draft: Path) -> None:
+        steps, checkpoint = work.scaled(large_encoder.STEPS), work.folder / "large-encoder.pt"
+        draft.write_bytes(large_encoder.trained(_utterances(work, first_pass), checkpoint, steps))
+
+    return work.made(LARGE_ENCODER, train)
+
+
+def trained(work: Work, first_pass: Bundle) -> Path:
+    """The folder of the networks' files."""
+
+    def train(draft: Path) -> None:
+        steps, checkpoint = work.scaled(STEPS), work.folder / "second-pass.pt"
+        export(tune(_utterances(work, first_pass), checkpoint, steps), draft)
+        shutil.copy(trained_large_encoder(work, first_pass), draft)
+
+    return work.made("second-pass", train)
 
 
 def _evidence(
@@ -93,7 +107,7 @@ def with_second_pass(work: Work, bundle: Bundle, network: Path, effort: float = 
         stream.model_copy(update={"keeps_input": stream.keeps_input or stream.medium == "audio"})
         for stream in bundle.streams
     ]
-    second_pass = SecondPass(folder=network, weights=_WEIGHTS)
+    second_pass = SecondPass(folder=network, weights=_WEIGHTS, large_weights=_LARGE_WEIGHTS)
     bundle = bundle.model_copy(update={"streams": streams, "second_pass": second_pass})
     engine, noises = Engine(bundle=bundle), tuning_noises(work.corpus)
     heard = _evidence(work, "heard", engine, lambda: AudioAttempts(engine, work, noises, effort))
