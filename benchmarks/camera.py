@@ -24,6 +24,7 @@ from lipwise.frontends.files import read_audio
 from lipwise.frontends.media import AudioChunk
 from lipwise.recognizer.engine import Engine, default_engine
 from lipwise.recognizer.recognizer import Recognizer
+from lipwise.service.workers.warmup import warm_up
 from lipwise.training.noise import at_snr, excerpt, speech_power
 
 _MESHED_PICTURES = 25
@@ -103,6 +104,7 @@ def main(python: Path, split: str = "test", clips: int = 10, model: Path | None 
     takes = [Take.of(entry) for entry in entries("grid", split, "s01")[: 2 * clips]]
     first, later = ([as_jpeg(t, 640, 480) for t in part] for part in (takes[:clips], takes[clips:]))
     noisy, fixed = [take.in_babble(0) for take in later], engine.settings.changed(learn=False)
+    warm_up(engine)
     warming = Recognizer("grid", engine=engine)
     list(warming.run(media(first[:4] + noisy[:1])))
     print("| Scene | Sound alone, CPU s/s | The camera adds | Face mesh | Ratio |")

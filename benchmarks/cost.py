@@ -21,6 +21,7 @@ from lipwise.recognizer.engine import Engine, default_engine
 from lipwise.recognizer.events import Final
 from lipwise.recognizer.recognizer import Recognizer
 from lipwise.recognizer.stages.verdict import Verdict
+from lipwise.service.workers.warmup import warm_up
 from lipwise.training.evaluation.statistics import Share
 from lipwise.training.noise import at_snr, changing_noise, excerpt, speech_power
 
@@ -76,6 +77,7 @@ def _beside_rhino(name: str, orders: Iterable[Clip]) -> None:
 def shift(run: Run) -> None:
     orders = run.material.clips("barista")
     # Loading networks and kernels belongs to start-up.
+    warm_up(default_engine())
     list(Recognizer(BARISTA_GRAMMAR.read_text()).run(orders[0].chunks()))
     columns = ("", "Minutes", "Lipwise", "Rhino", "Ratio", "Orders", "Lipwise right", "Rhino right")
     header(f"CPU seconds per second, `{run.material.split}`", *columns)
@@ -120,6 +122,7 @@ def second_pass(run: Run) -> None:
             orders,
         ),
     ]
+    warm_up(default_engine())
     title = f"CPU of the second pass and the verdict, in ms, `{material.split}`"
     header(title, "", "Commands", "Runs", "Mean per command", "Median per run", "95%")
     for name, clips, grammar in tasks:

@@ -37,6 +37,8 @@ _MOST_CONTENDERS, _CONTENDING = 6, 9.0
 HOPELESS, _LARGE_HOPELESS = 0.03, 0.4
 # Nor is a meaning this sure, in a short window and in a long one, where each step costs more.
 _SURE, _LARGE_SURE, _WINDOW_FRAMES = (0.95, 0.92), (0.92, 0.8), (75, 150)
+# Where the lips have taken the sound's weight below this, the large encoder changes too little.
+_LARGE_LEAST_TRUST = 0.55
 # Whisper has heard nothing longer.
 _LONGEST_FRAMES = 30 * FRAME_RATE
 # A word that is not spelled as it sounds costs no more than this, so that the frames decide.
@@ -78,7 +80,9 @@ def rescore(
     if (late := by_decoder(rehearing, early, second_pass.weights)) is None:
         return None
     late = _with_confidence(late, second_pass.by_decoder, utterance.grammar)
-    if not late.calibration or _is_decided(late, (_LARGE_HOPELESS, large_sure), engine, settings):
+    if not late.calibration or rehearing.trust < _LARGE_LEAST_TRUST:
+        return late
+    if _is_decided(late, (_LARGE_HOPELESS, large_sure), engine, settings):
         return late
     last = _by_large_encoder(rehearing, second_pass)
     # Only the hardest utterances come so far, and they take tens of megabytes.
