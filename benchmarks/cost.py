@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -21,6 +22,7 @@ from lipwise.recognizer.engine import Engine, default_engine
 from lipwise.recognizer.events import Final
 from lipwise.recognizer.recognizer import Recognizer
 from lipwise.recognizer.stages.verdict import Verdict
+from lipwise.service.workers.launching import WORKER_ENVIRONMENT
 from lipwise.service.workers.warmup import warm_up
 from lipwise.training.evaluation.statistics import Share
 from lipwise.training.noise import at_snr, changing_noise, excerpt, speech_power
@@ -145,20 +147,23 @@ def _megabytes(model: Path, orders: list[Clip]) -> float:
 
 
 def memory(run: Run) -> None:
-    """Two fresh processes recognize the longest orders, with and without the second pass. In so
-    much noise they reach its large encoder.
+    """Fresh processes recognize the longest orders, with and without the second pass. In so much
+    noise they reach its large encoder.
     """
     orders = sorted(run.material.clips("barista"), key=lambda clip: -len(clip.samples))[:5]
     orders += [run.material.in_kitchen(order, 0) for order in orders]
-    bundle, sizes = default_engine().bundle, []
-    for kept in (bundle, bundle.model_copy(update={"second_pass": None})):
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            multiprocessing.get_context("spawn").Pool(1) as pool,
-        ):
-            kept.save(Path(folder))
-            sizes.append(pool.apply(_megabytes, (Path(folder), orders)))
-    print(f"\nThe second pass adds {sizes[0] - sizes[1]:.0f} MB to a process's resident memory.")
+    bundle = default_engine().bundle
+    for name, environment in (("a worker", WORKER_ENVIRONMENT), ("another process", {})):
+        sizes = []
+        for kept in (bundle, bundle.model_copy(update={"second_pass": None})):
+            with (
+                patch.dict("os.environ", environment),
+                tempfile.TemporaryDirectory() as folder,
+                multiprocessing.get_context("spawn").Pool(1) as pool,
+            ):
+                kept.save(Path(folder))
+                sizes.append(pool.apply(_megabytes, (Path(folder), orders)))
+        print(f"\nThe second pass adds {sizes[0] - sizes[1]:.0f} MB, resident, to {name}.")
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ _MOST_CONTENDERS, _CONTENDING = 6, 9.0
 # Speech with a lower `match` than this is not worth the next step; or than this, the large encoder.
 HOPELESS, _LARGE_HOPELESS = 0.03, 0.4
 # Nor is a meaning this sure, in a short window and in a long one, where each step costs more.
-_SURE, _LARGE_SURE, _WINDOW_FRAMES = (0.95, 0.92), (0.92, 0.8), (75, 150)
+_SURE, _LARGE_SURE, _WINDOW_FRAMES = (0.95, 0.92), (0.92, 0.8), (60, 100)
 # Where the lips have taken the sound's weight below this, the large encoder changes too little.
 _LARGE_LEAST_TRUST = 0.55
 # Whisper has heard nothing longer.

@@ -19,7 +19,7 @@ from lipwise.service.workers.work import framed
 FORKS = sys.platform == "linux"
 # -P keeps the current folder, which may hold anything, off the worker's import path.
 _COMMAND = [sys.executable, "-P", "-m", "lipwise.service.workers.worker"]
-_ENVIRONMENT = {
+WORKER_ENVIRONMENT = {
     # The matrices are small, and idle BLAS threads spin.
     "OPENBLAS_NUM_THREADS": "1",
     # Or glibc keeps an upload's large pictures, once freed, in each thread that decoded one.
@@ -69,7 +69,7 @@ class Launcher:
             *map(str, descriptors),
             stdin=PIPE,
             stdout=PIPE,
-            env=_ENVIRONMENT | dict(os.environ),
+            env=WORKER_ENVIRONMENT | dict(os.environ),
             pass_fds=descriptors,
         )
         self._processes = [*(p for p in self._processes if p.returncode is None), process]
