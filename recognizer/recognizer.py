@@ -63,7 +63,7 @@ class Recognizer:
         self._grammar = self._compiled(grammar, settings)
         self._defer, self._on_verdict = defer, on_verdict
         self._pending: _Work | None = None
-        self._is_batched = False
+        self._is_batched = self._is_hurried = False
         self._last_ranked: tuple[Utterance, _Ranked] | None = None
         self._prompt: list[str] | None = None
         self._muted, self._hears = False, "audio" in settings.streams
@@ -137,7 +137,7 @@ class Recognizer:
         n_best = rank(utterance, engine)
         if n_best and not self._prompt and needs_second_pass(utterance, n_best, engine, reject):
             # A stream that never rejects keeps the first pass's sentence, for want of another.
-            rescored = rescore(utterance, n_best, engine, self._settings)
+            rescored = rescore(utterance, n_best, engine, self._settings, self._is_hurried)
             n_best = rescored or (None if reject else n_best)
         self._last_ranked = heard, (utterance, n_best)
         return utterance, n_best
@@ -292,8 +292,11 @@ class Recognizer:
         """The sound was cut off here, and not on purpose. Speech in progress is rejected."""
         return self._do(self._ended(self._first_pass.interrupt))
 
-    def resume(self, batch: Batch | None = None) -> list[Event]:
-        """Go on with deferred or batched work, on any thread. It may stop again."""
+    def resume(self, batch: Batch | None = None, hurried: bool = False) -> list[Event]:
+        """Go on with deferred or batched work, on any thread. It may stop again. If `hurried`, a
+        command in doubt is judged without the large encoder.
+        """
+        self._is_hurried = hurried
         work, self._pending, self._is_batched = self._pending, None, False
         return self._do(work, batch) if work else []
 

@@ -62,7 +62,7 @@ def needs_second_pass(utterance: Utterance, first: NBest, engine: Engine, reject
 
 
 def rescore(
-    utterance: Utterance, first: NBest, engine: Engine, settings: RecognizerSettings
+    utterance: Utterance, first: NBest, engine: Engine, settings: RecognizerSettings, hurried: bool
 ) -> NBest | None:
     """None if the second pass finds no whole sentence."""
     second_pass = engine.bundle.second_pass
@@ -80,7 +80,7 @@ def rescore(
     if (late := by_decoder(rehearing, early, second_pass.weights)) is None:
         return None
     late = _with_confidence(late, second_pass.by_decoder, utterance.grammar)
-    if not late.calibration or rehearing.trust < _LARGE_LEAST_TRUST:
+    if hurried or not late.calibration or rehearing.trust < _LARGE_LEAST_TRUST:
         return late
     if _is_decided(late, (_LARGE_HOPELESS, large_sure), engine, settings):
         return late

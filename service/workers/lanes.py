@@ -6,6 +6,7 @@ block, and a busy thread would keep it for a whole switch interval each time. So
 still while an urgent one runs.
 """
 
+import math
 import os
 import sys
 import threading
@@ -24,6 +25,7 @@ from lipwise.frontends.media import Seconds
 _LONGEST_WAIT: Seconds = 0.025
 _SLICE: Seconds = 0.005
 _NICENESS = 4
+_LOAD_MEMORY: Seconds = 2.0
 
 
 class Lane(StrEnum):
@@ -98,14 +100,23 @@ class Lanes:
         self._held_up_by = dict.fromkeys(Lane, 0)
         self._calm = threading.Condition(threading.Lock())
         self._this_thread = threading.local()
+        self._load = self._loaded_at = 0.0
+
+    @property
+    def real_time_load(self) -> float:
+        """The share of a core that the real-time lane has lately taken."""
+        return self._load * math.exp((self._loaded_at - time.monotonic()) / _LOAD_MEMORY)
 
     def run(self, jobs: Iterable[Job]) -> None:
         """Begin each job in turn, and return when all have ended or left the real-time lane."""
+        began = time.thread_time()
         with self._running(Lane.REAL_TIME):
             waiting = list(jobs)
             self._jobs.update(waiting)
             while waiting := [job for job in waiting if self._advance(job)]:
                 self._on_gathered(len(waiting))
+        load = self.real_time_load + (time.thread_time() - began) / _LOAD_MEMORY
+        self._load, self._loaded_at = load, time.monotonic()
 
     def abandon(self, client: int) -> None:
         for job in self._jobs.copy():

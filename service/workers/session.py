@@ -1,6 +1,6 @@
 """One stream's `Recognizer`, with its grammars and its profile, whatever the protocol."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -29,7 +29,9 @@ _LONGEST_PUSH: Seconds = 1.0
 
 
 class Session:
-    """`own_profile` is the operator's, for the server's own devices, and is never written."""
+    """`own_profile` is the operator's, for the server's own devices, and is never written.
+    While the worker `is_crowded`, second passes are hurried.
+    """
 
     def __init__(
         self,
@@ -37,9 +39,10 @@ class Session:
         store: ProfileStore,
         batch: SharedBatch,
         own_profile: Path | None = None,
+        is_crowded: Callable[[], bool] = lambda: False,
     ) -> None:
         self._engine, self._store, self._own_profile = engine, store, own_profile
-        self.batch = batch
+        self.batch, self._is_crowded = batch, is_crowded
         self._recognizer: Recognizer
         self.started, self.hears = False, True
 
@@ -159,7 +162,7 @@ class Session:
     def _report(self, events: list[Event]) -> Progress:
         while self._recognizer.deferred:
             yield Lane.SECOND_PASS
-            events += self._recognizer.resume()
+            events += self._recognizer.resume(hurried=self._is_crowded())
         for event in events:
             if isinstance(event, Final | Enrolled):
                 self._teaching.last_id = event.id if isinstance(event, Final) else None

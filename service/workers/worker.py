@@ -40,6 +40,8 @@ from lipwise.service.workers.work import Call, Item, Kind, Reply, framed, rounds
 
 # How long the real-time thread may wait for the interpreter lock before other jobs give way.
 _SWITCH_INTERVAL = 0.0002
+# With so many streams, and this share of a core in real time, long second passes would queue up.
+_CROWD, _CROWDED_LOAD = 20, 0.25
 
 
 def _adapter(kind: Kind, limits: ServerSettings) -> Adapter:
@@ -70,9 +72,12 @@ class Host:
     def handle(self, client: int, kind: Kind, batch: list[Item]) -> Steps[Reply]:
         if client not in self._conversations:
             own_profile = self._limits.capture_profile if kind == "live" else None
-            session = Session(self._engine, self._store, self._batch, own_profile)
+            session = Session(self._engine, self._store, self._batch, own_profile, self._is_crowded)
             self._conversations[client] = Conversation(_adapter(kind, self._limits), session)
         return self._conversations[client].handle(batch)
+
+    def _is_crowded(self) -> bool:
+        return len(self._conversations) >= _CROWD and self.lanes.real_time_load > _CROWDED_LOAD
 
     def close(self, client: int) -> Steps[None]:
         if conversation := self._conversations.pop(client, None):

@@ -8,6 +8,7 @@ import time
 from dataclasses import asdict
 from functools import partial
 from queue import Queue
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from lipwise.models.scorers.network import Batch
 from lipwise.recognizer import recognizer
 from lipwise.recognizer.engine import default_engine
 from lipwise.recognizer.recognizer import Recognizer
+from lipwise.recognizer.stages import rescoring
 from lipwise.service.messages import AudioFormat, Start, Stop
 from lipwise.service.protocols.packets import Unpacker
 from lipwise.service.workers import lanes as module
@@ -110,6 +112,38 @@ def test_only_its_own_stream_waits_for_the_end_of_an_utterance(monkeypatch):
     go_on.set()
     reply = replies.get(timeout=PATIENCE)
     assert (reply.lane, reply.outcomes) == (Lane.SECOND_PASS, ["accepted"])
+
+
+def test_the_real_time_load_is_the_share_of_a_core_lately_taken(monkeypatch):
+    def busy():
+        clocks["cpu"] += 0.03
+        clocks["wall"] += 0.1
+        yield from ()
+
+    clocks, lanes = {"cpu": 0.0, "wall": 0.0}, Lanes()
+    faked = SimpleNamespace(thread_time=lambda: clocks["cpu"], monotonic=lambda: clocks["wall"])
+    monkeypatch.setattr(module, "time", faked)
+    for _ in range(100):
+        lanes.run([Job(0, busy(), lambda _: None)])
+    assert lanes.real_time_load == pytest.approx(0.3, abs=0.02)
+    clocks["wall"] += 10
+    assert lanes.real_time_load < 0.01
+
+
+@pytest.mark.parametrize(("streams", "load", "runs"), [(20, 0.5, 0), (20, 0.1, 1), (2, 0.5, 1)])
+def test_only_a_crowded_worker_spares_the_large_encoder(monkeypatch, streams, load, runs):
+    def handle(client, *items):
+        host.lanes.run([Job(client, host.handle(client, "stream", items), replies.put)])
+        return replies.get(timeout=PATIENCE)
+
+    host, replies, large = Host(default_engine(), load_settings().server), Queue(), []
+    monkeypatch.setattr(Lanes, "real_time_load", load)
+    monkeypatch.setattr(rescoring, "_is_decided", lambda *_: False)
+    monkeypatch.setattr(rescoring, "_by_large_encoder", lambda *_: large.append(1))
+    for client in range(streams):
+        handle(client, Start(**FORCED))
+    assert handle(0, *packets(speech(DOOR))).outcomes == ["accepted"]
+    assert len(large) == runs
 
 
 def test_streams_that_share_network_calls_get_the_librarys_events(monkeypatch):
