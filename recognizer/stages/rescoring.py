@@ -37,8 +37,6 @@ _MOST_CONTENDERS, _CONTENDING = 6, 9.0
 HOPELESS, _LARGE_HOPELESS = 0.03, 0.4
 # Nor is a meaning this sure, in a short window and in a long one, where each step costs more.
 _SURE, _LARGE_SURE, _WINDOW_FRAMES = (0.95, 0.92), (0.92, 0.8), (60, 100)
-# Where the lips have taken the sound's weight below this, the large encoder changes too little.
-_LARGE_LEAST_TRUST = 0.55
 # Whisper has heard nothing longer.
 _LONGEST_FRAMES = 30 * FRAME_RATE
 # A word that is not spelled as it sounds costs no more than this, so that the frames decide.
@@ -80,7 +78,7 @@ def rescore(
     if (late := by_decoder(rehearing, early, second_pass.weights)) is None:
         return None
     late = _with_confidence(late, second_pass.by_decoder, utterance.grammar)
-    if hurried or not late.calibration or rehearing.trust < _LARGE_LEAST_TRUST:
+    if hurried or not late.calibration:
         return late
     if _is_decided(late, (_LARGE_HOPELESS, large_sure), engine, settings):
         return late
