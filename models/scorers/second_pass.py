@@ -32,8 +32,7 @@ def levelled(log_mel: Floats) -> Floats:
 
 def mixed(scores: Floats, states: Floats, log_priors: Floats, share: float) -> Floats:
     """Frames' `scores`, with that `share` given to an encoder's log-posteriors."""
-    both: Floats = scores + np.float32(share) * (states - log_priors - scores)
-    return both
+    return np.asarray(scores + share * (states - log_priors - scores), np.float32)
 
 
 @dataclass(frozen=True)
