@@ -2,7 +2,8 @@
 
 import gzip
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise, takewhile
@@ -110,8 +111,9 @@ class SecondPassNetwork:
     @cached_property
     def _parts(self) -> _Parts:
         """All at once, so that the first doubtful command does not wait for the decoder's."""
-        lines = self._unzipped(PIECES).decode().splitlines()
-        pieces = WordPieces(*zip(*(line.split("\t") for line in lines), strict=True))
+        with self._unzipped(PIECES) as table:
+            lines = table.decode().splitlines()
+            pieces = WordPieces(*zip(*(line.split("\t") for line in lines), strict=True))
         encoder, decoder = (
             open_session(self.folder / name, occasional=True) for name in (ENCODER, DECODER)
         )
@@ -119,12 +121,15 @@ class SecondPassNetwork:
 
     @cached_property
     def _large_encoder(self) -> Any:
-        return open_session(self._unzipped(LARGE_ENCODER), occasional=True)
+        with self._unzipped(LARGE_ENCODER) as graph:
+            return open_session(graph, occasional=True)
 
-    def _unzipped(self, name: str) -> bytes:
+    @contextmanager
+    def _unzipped(self, name: str) -> Iterator[bytes]:
+        """Contents that cannot be parsed are damage too."""
         try:
-            return gzip.decompress((self.folder / name).read_bytes())
-        except (OSError, EOFError, zlib.error) as error:
+            yield gzip.decompress((self.folder / name).read_bytes())
+        except (OSError, EOFError, ValueError, zlib.error) as error:
             raise ModelError(f"the model's second pass is damaged ({error})") from error
 
     @property

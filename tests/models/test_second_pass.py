@@ -1,5 +1,6 @@
 """The shipped second pass's pieces and network."""
 
+import gzip
 import shutil
 from string import ascii_lowercase
 
@@ -88,6 +89,13 @@ def test_a_damaged_file_is_refused(network, tmp_path, name, end):
     damaged = SecondPassNetwork(tmp_path)
     with pytest.raises(ModelError, match="damaged"):
         (damaged.large_states if "large" in name else damaged.encode)(log_mel("stop"))
+
+
+@pytest.mark.parametrize("table", [b"\xff", b"a\tAH\nb"], ids=["not text", "ragged"])
+def test_pieces_that_unzip_but_cannot_be_read_are_refused(tmp_path, table):
+    (tmp_path / "pieces.tsv.gz").write_bytes(gzip.compress(table))
+    with pytest.raises(ModelError, match="second pass is damaged"):
+        SecondPassNetwork(tmp_path).encode(log_mel("stop"))
 
 
 def test_it_is_shipped_in_at_most_45_megabytes(network):
