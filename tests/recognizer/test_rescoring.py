@@ -33,6 +33,12 @@ def verdicts(grammar, sound, **changes):
     return found
 
 
+def has_every_slot_right(entry, events):
+    accepted = [final for final in finals(events) if not final.rejected]
+    heard = [{name.lower(): words for name, words in final.slots.items()} for final in accepted]
+    return heard == [{name: words for name, words in entry.extra.items() if words}]
+
+
 def was_rescored(verdict):
     return verdict.n_best is not None and verdict.n_best.reheard
 
@@ -63,9 +69,8 @@ def test_the_large_encoder_runs_only_in_doubt_and_settles_more_than_it_unsettles
 
     def is_right(entry, samples, step):
         monkeypatch.setattr(rescoring, "_by_large_encoder", step)
-        found = finals(Recognizer(grammar).run([AudioChunk(samples, 16_000, 0)]))
-        heard = [{n.lower(): w for n, w in f.slots.items()} for f in found if not f.rejected]
-        return heard == [{name: words for name, words in entry.extra.items() if words}]
+        events = Recognizer(grammar).run([AudioChunk(samples, 16_000, 0)])
+        return has_every_slot_right(entry, events)
 
     for entry in read_manifest(CORPUS / "barista" / "manifest.csv", "valid", ["size"])[:30]:
         samples, before = mix(read_audio(entry.path), kitchen, 0, rng), len(runs)
@@ -141,9 +146,7 @@ def test_coffee_orders_are_accepted_with_every_slot_right():
     grammar = default_engine().compile_file(CORPUS.parent / "grammars" / "barista.jsgf")
     right = 0
     for entry in read_manifest(CORPUS / "barista" / "manifest.csv", "valid", ["size"])[:30]:
-        found = finals(Recognizer(grammar).run(FileSource(entry.path)))
-        heard = [{n.lower(): w for n, w in f.slots.items()} for f in found if not f.rejected]
-        right += heard == [{name: words for name, words in entry.extra.items() if words}]
+        right += has_every_slot_right(entry, Recognizer(grammar).run(FileSource(entry.path)))
     assert right >= 28
 
 
