@@ -24,10 +24,14 @@ from lipwise.recognizer.compiler import CompiledGrammar
 # Marks on the words of a lead-in. No word of a grammar holds them.
 _HESITATION, _AGAIN, _BROKEN = "(uh)", "(again)", "(broken)"
 _OTHER, _UNLIKELY = "(other)", "(unlikely)"
-_HESITATIONS = ("AH", "AH M", "ER", "ER M", "EH", "EH M", "AA", "AA M", "M", "HH M")
+# A hesitation aims at no vowel, so its sound differs by accent and wanders among the open ones.
+_OPEN_VOWELS = [
+    *(state for vowel in ("AH", "ER", "EH", "AE", "AA", "AO") for state in PHONE_STATES[vowel]),
+    *(PHONE_STATES[diphthong][0] for diphthong in ("AY", "AW")),
+]
 NEGATIONS = ("don't", "not", "no", "never", "can't", "won't")
-# These negate only with what follows them.
-_NEGATING_LEADS = ("do", "un", "non", "cancel")
+# These negate, or widen, only what follows them.
+_NEGATING_LEADS = ("do", "un", "non", "cancel", "all")
 _DIGITS = ("zero", "oh", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 DIGITS_AND_LETTERS = {*_DIGITS, *ascii_lowercase}
 _MOST_OTHER_WORDS = 40
@@ -40,7 +44,8 @@ _UNLIKELY_COST = 10.0
 # A hesitation is followed by a pause or else drawn out, which the "un" of "unlock" is not.
 _LEAST_PAUSE, _DRAWN_OUT = 3, 15
 # Anything shorter could be a slurred "don't".
-_SHORTEST_HESITATION = 10
+_SHORTEST_HESITATION, _LEAST_VOWEL = 10, 4
+_KEPT_PAUSE = 20
 
 
 class Disfluencies:
@@ -58,6 +63,7 @@ class Disfluencies:
 
     @property
     def _filler(self) -> int:
+        """Its class. In a lead-in, that of any open vowel takes its place."""
         return len(self._bundle.units.class_states(1))
 
     def lead_in(self, scores: Floats) -> int:
@@ -83,11 +89,15 @@ class Disfluencies:
         longest = _MOST_REPEATS * (aligned.spans[-1][1] - start) + _LONGEST_HESITATION
         if not 0 < lead_frames <= longest or usual > self._tuning.worst_command:
             return 0
-        said = self._heard_before(words, scores[:start])
+        before = np.column_stack([scores[:start], scores[:start, _OPEN_VOWELS].max(axis=1)])
+        said = self._heard_before(words, before)
         if not said or not self._is_allowed(said, words):
             return 0
-        lead = align(said, scores[:start], self._hmm)
-        return start if lead and self._fits(said, lead, scores[:start], usual) else 0
+        lead = align(said, before, self._hmm)
+        if lead is None or not self._fits(said, lead, before, usual):
+            return 0
+        # The second pass is less sure of a word that it hears with no pause before it.
+        return max(lead.spans[-1][1], start - _KEPT_PAUSE)
 
     def _heard_before(self, words: list[str], scores: Floats) -> list[str]:
         """The best of: hesitations, beginnings of `words`, and words that they are taken for."""
@@ -109,8 +119,8 @@ class Disfluencies:
 
     def _hmm(self, marked: str) -> WordHmm:
         if marked == _HESITATION:
-            sounds = [[s for p in way.split() for s in PHONE_STATES[p]] for way in _HESITATIONS]
-            return chains(*sounds)
+            vowel, hum = [self._filler] * _LEAST_VOWEL, list(PHONE_STATES["M"])
+            return chains(vowel * 2, vowel + hum, hum, [*PHONE_STATES["HH"], *hum])
         hmm = self._grammar.hmm_of(marked.rpartition(")")[2])
         if marked.startswith(_UNLIKELY):
             return hmm._replace(entries=[(node, -_UNLIKELY_COST) for node, _ in hmm.entries])
