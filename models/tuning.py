@@ -109,6 +109,8 @@ class ExampleTuning(Stored):
     # The log-odds of that, from the templates' lead over a sentence with a word that they lack.
     lead_nats: float = 2.5
     even_lead: float = 0.7
+    # With no sound, a sentence must match by this much more than a mouth at rest does.
+    over_rest: float = 1.0
 
 
 class ReadingTuning(Stored):

@@ -116,7 +116,8 @@ class ExampleScorer:
 
     def __call__(
         self, examples: Examples, utterance: Utterance, found: NBest, engine: Engine
-    ) -> NBest:
+    ) -> NBest | None:
+        """None if there is no sound, and the mouth only did as it does between commands."""
         video, spans, first = utterance.video, found.alignment.spans, found.candidates[0]
         tuning = engine.bundle.tuning.examples
         snr = tuning.loud_snr if utterance.snr is None else utterance.snr
@@ -154,6 +155,8 @@ class ExampleScorer:
         right, match = calibration(found.features).tolist() if calibration else [first.share] * 2
         in_grammar = min(right / first.share, 1.0)
         if known.issuperset(best.words):
+            if utterance.snr is None and matcher(best.words) - matcher([]) < tuning.over_rest:
+                return None
             lead = matcher.lead(best.words) - tuning.even_lead
             seen = sigmoid(np.array([tuning.lead_nats * lead], np.float32)).item()
             in_grammar += loudness * max(seen - in_grammar, 0)

@@ -82,7 +82,7 @@ class Learner:
             self._audience.track(float(video["person"][-1, 0]))
             self._audience.in_view.lips.rescore(video)
 
-    def rescore(self, utterance: Utterance, n_best: NBest) -> NBest:
+    def rescore(self, utterance: Utterance, n_best: NBest) -> NBest | None:
         """Rank the N best again by the examples of the person in view, if there are any."""
         if self._audience is None:
             return n_best
