@@ -70,8 +70,8 @@ class Stream(Stored):
 class SecondPass(Stored):
     """A network that rescores the N best; the audio stream must keep its log-mel input.
 
-    `weights` are those of a sentence's frame score, decoder score, and counts of words and phones;
-    `large_weights` take their place once the large encoder has scored the frames too.
+    `weights` are those of a sentence's frame score, decoder score, counts of words and phones, and
+    the logarithm of its words' count; `large_weights` take their place after the large encoder.
     `gate` judges by the first pass's features whether the network need run. Confidence is fitted
     `by_frames`, for after its encoder, and `by_decoder`, which also serves after the large one.
     """

@@ -132,17 +132,16 @@ def by_decoder(rehearing: Rehearing, early: NBest, weights: Floats) -> NBest | N
     second_pass, trust = rehearing.engine.bundle.second_pass, rehearing.trust
     assert second_pass is not None
     network, encoded, hypotheses = second_pass.network, rehearing.encoded, rehearing.hypotheses
-    own = rehearing.utterance.grammar.pronunciations
-    spelled = spell([one.words for one in hypotheses], network.pieces, own)
+    grammar = rehearing.utterance.grammar
+    spelled = spell([one.words for one in hypotheses], network.pieces, grammar.pronunciations)
     heard = network.score(encoded, [sentence.pieces for sentence in spelled])
     decoded = [
         _log_probability(one, s.log_probabilities) for one, s in zip(spelled, heard, strict=True)
     ]
     # The decoder knows most of what the frames do about the sound, and nothing about the lips.
-    for_frames, for_decoder, for_word, for_phone = trust * weights
+    for_frames, for_decoder, for_word, for_phone, for_length = trust * weights
     scale = for_frames + (1 - trust) * rehearing.engine.bundle.tuning.verdict.acoustic_scale
-    pronounce = rehearing.utterance.grammar.pronounce
-    bonus = cache(lambda word: for_word + for_phone * len(pronounce(word)[0]))
+    bonus = cache(lambda word: for_word + for_phone * len(grammar.pronounce(word)[0]))
     log_odds: Floats = np.array(
         [
             scale * one.score + for_decoder * score + sum(map(bonus, one.words))
@@ -150,6 +149,8 @@ def by_decoder(rehearing: Rehearing, early: NBest, weights: Floats) -> NBest | N
         ],
         np.float32,
     )
+    # A long sentence easily hides a word, but a bonus for that would make "eight" "eight eight".
+    log_odds += for_length * np.log([len(one.words) - len(grammar.wake) or 1 for one in hypotheses])
     # The decoder expects prose. Taking that out needs a second run, so only the contenders get one.
     lengths = np.array([len(sentence.pieces) for sentence in spelled])
     guessed = log_odds - for_decoder * LANGUAGE_MODEL_SHARE * _USUAL_PIECE * lengths
