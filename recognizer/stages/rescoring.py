@@ -43,6 +43,8 @@ _LONGEST_FRAMES = 30 * FRAME_RATE
 _UNSPELLED_WORD = -4.0
 # About what the decoder gives a piece of a command without the sound.
 _USUAL_PIECE = -6.0
+# Up to this many phones, words cost the decoder alike. A bonus by length would make "a" a "t".
+_SHORT_WORD = 3
 
 
 def needs_second_pass(utterance: Utterance, first: NBest, engine: Engine, reject: bool) -> bool:
@@ -141,10 +143,12 @@ def by_decoder(rehearing: Rehearing, early: NBest, weights: Floats) -> NBest | N
     # The decoder knows most of what the frames do about the sound, and nothing about the lips.
     for_frames, for_decoder, for_word, for_phone, for_length = trust * weights
     scale = for_frames + (1 - trust) * rehearing.engine.bundle.tuning.verdict.acoustic_scale
-    bonus = cache(lambda word: for_word + for_phone * len(grammar.pronounce(word)[0]))
+    phones = cache(lambda word: max(len(grammar.pronounce(word)[0]), _SHORT_WORD))
     log_odds: Floats = np.array(
         [
-            scale * one.score + for_decoder * score + sum(map(bonus, one.words))
+            scale * one.score
+            + for_decoder * score
+            + sum(for_word + for_phone * phones(word) for word in one.words)
             for one, score in zip(hypotheses, decoded, strict=True)
         ],
         np.float32,

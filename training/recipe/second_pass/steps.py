@@ -36,8 +36,8 @@ from lipwise.training.recipe.work import Work
 
 _SHARES = {"librispeech": 52.0, "speechocean": 16, "commands": 14, "an4": 12, "grid": 6}
 # These were chosen on `valid`; the cost for at most one wrong command in twenty near misses.
-_WEIGHTS = np.array([0.08, 0.75, 2.8, 0.5, -5.5], np.float32)
-_LARGE_WEIGHTS = np.array([0.12, 0.56, 2.8, 0.45, -5.5], np.float32)
+_WEIGHTS = np.array([0.11, 0.67, 2.8, 0.5, -6.0], np.float32)
+_LARGE_WEIGHTS = np.array([0.15, 0.48, 2.8, 0.45, -6.0], np.float32)
 _WRONG_COMMAND_COST = 4.0
 
 
