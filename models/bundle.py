@@ -67,18 +67,33 @@ class Stream(Stored):
     keeps_input: bool = False
 
 
+class RankingWeights(Stored):
+    """What adds to a sentence's log-odds in the second pass."""
+
+    frames: float
+    decoder: float
+    # The decoder's score without the sound. Commands are not prose, so this is negative.
+    prose: float
+    # The decoder charges for every word and phone, and in noise the frames hide some.
+    word: float
+    phone: float
+    # That bonus must not make "eight" "eight eight". These are for the logarithm of the words'
+    # count, and for each word of a repeat in the grammar, as in a string of digits.
+    length: float
+    repeat: float
+
+
 class SecondPass(Stored):
     """A network that rescores the N best; the audio stream must keep its log-mel input.
 
-    `weights` are those of a sentence's frame score, decoder score, counts of words and phones, and
-    the logarithm of its words' count; `large_weights` take their place after the large encoder.
+    `large_weights` take the place of `weights` once the large encoder has scored the frames too.
     `gate` judges by the first pass's features whether the network need run. Confidence is fitted
     `by_frames`, for after its encoder, and `by_decoder`, which also serves after the large one.
     """
 
     folder: Path = Field(exclude=True)
-    weights: Array
-    large_weights: Array
+    weights: RankingWeights
+    large_weights: RankingWeights
     gate: Calibration | None = None
     by_frames: Confidence | None = None
     by_decoder: Confidence | None = None

@@ -53,9 +53,9 @@ class KeywordTuning(Stored):
     # A phrase is sighted where it beats a filler that pays this much a frame.
     filler_cost: float = 2.3
     # The log-odds that it was said, from the features of the first pass and from those of both.
-    first_weights: tuple[float, ...] = (-10.03, 2.35, 1.61, 1.59, -0.68, -2.24)
+    first_weights: tuple[float, ...] = (-10.2, 2.35, 1.57, 1.57, -0.7, -2.22)
     second_weights: tuple[float, ...] = (
-        -5.35, 1.51, 1.05, 0.44, 0.13, -1.15, -1.14, 0.46, -0.42, 1.01
+        -5.88, 1.35, 1.25, 0.45, 0.21, -0.64, -1.05, 0.39, -0.42, -0.49, -0.36, 0.95
     )  # fmt: skip
     # Below this chance by the first pass, the second is spared.
     hopeless: float = 0.01

@@ -21,7 +21,7 @@ from lipwise.models.stored import Floats, Stored
 _MOST_RIVALS, _HOPELESS_LEAD, _HOPELESS_GAIN = 6, -3.0, -30.0
 _LEAST_LEAD = -12.0
 # How much of the decoder's own expectation is taken out of its scores; chosen on `valid`.
-LANGUAGE_MODEL_SHARE = 0.5
+_LANGUAGE_MODEL_SHARE = 0.5
 _TEENS = {f"{stem}teen": f"{stem}ty" for stem in ("thir", "fif", "six", "seven", "eigh", "nine")}
 _TEENS["fourteen"] = "forty"
 _TWINS = _TEENS | {ten: teen for teen, ten in _TEENS.items()}
@@ -91,7 +91,7 @@ class AlignedSentence:
         return max(max(fits) - own + self.word_penalty * len(before + after), _HOPELESS_GAIN)
 
 
-def _rival_word(spelled: Spelled, place: int, rival: int, texts: list[str]) -> tuple[int, str]:
+def rival_word(spelled: Spelled, place: int, rival: int, texts: list[str]) -> tuple[int, str]:
     """The word that the piece `rival` would make at `place`, and its number."""
     at, text = spelled.word_of[place], "" if rival in (END, *PROMPT) else texts[rival]
     if text and text[0] != " " and place:
@@ -119,12 +119,12 @@ def decoder_features(
     gains = np.full(len(worst), _HOPELESS_GAIN)
     for word in np.argsort(-leads[worst])[:_MOST_RIVALS]:
         if leads[place := worst[word]] > _HOPELESS_LEAD:
-            gains[word] = sentence.gain(*_rival_word(spelled, place, heard.rivals[place], texts))
+            gains[word] = sentence.gain(*rival_word(spelled, place, heard.rivals[place], texts))
     # A word of the grammar is likely however rare it is in prose.
-    unprejudiced = heard.log_probabilities - LANGUAGE_MODEL_SHARE * expected.log_probabilities
+    unprejudiced = heard.log_probabilities - _LANGUAGE_MODEL_SHARE * expected.log_probabilities
     scores = np.add.reduceat(unprejudiced * spelled.known, firsts)
     others = (scores.sum() - scores) / (len(scores) - 1)
-    fair = (leads - LANGUAGE_MODEL_SHARE * expected.leads * spelled.known)[worst]
+    fair = (leads - _LANGUAGE_MODEL_SHARE * expected.leads * spelled.known)[worst]
     columns = [
         fair,
         np.r_[_LEAST_LEAD, fair[:-1]],

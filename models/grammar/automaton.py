@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from lipwise.models.grammar.expressions import Grammar, GrammarError
 from lipwise.models.grammar.meaning import Meaning
@@ -47,6 +48,12 @@ class WordNetwork:
                 return None
             junction = self.exits[junction][word]
         return junction
+
+    def repeated_choices(self, words: Sequence[str]) -> int:
+        """How many of a sentence's words are chosen from the same ones as an earlier word was."""
+        path = accumulate(words[:-1], lambda junction, word: self.exits[junction][word], initial=0)
+        choices = [self.exits[junction].keys() for junction in path]
+        return sum(choice in choices[:at] for at, choice in enumerate(choices))
 
     def sample(self, count: int, seed: int = 0, avoid: str = "") -> list[str]:
         """Sentences that between them use as many different words as they can."""

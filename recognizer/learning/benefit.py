@@ -17,7 +17,7 @@ from lipwise.recognizer.engine import CompiledGrammar
 from lipwise.recognizer.learning.adaptation_data import AdaptationData
 from lipwise.recognizer.learning.example_scoring import MOST_HYPOTHESES, with_matches
 from lipwise.recognizer.learning.lip_adaptation import LipNetwork
-from lipwise.recognizer.stages.first_pass import with_filler
+from lipwise.recognizer.stages.filler import with_filler
 
 _FOLDS, _BEAM = 3, 150.0
 

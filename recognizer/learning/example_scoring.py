@@ -20,7 +20,7 @@ from lipwise.models.stored import Floats
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.learning.adaptation_data import QUIET_SNR, whole_ticks
 from lipwise.recognizer.learning.lip_adaptation import LipNetwork, trained_words
-from lipwise.recognizer.stages.first_pass import with_filler
+from lipwise.recognizer.stages.filler import with_filler
 from lipwise.recognizer.stages.ranking import NBest, ranked
 from lipwise.recognizer.stages.utterance import Utterance
 

@@ -7,14 +7,13 @@ import numpy as np
 
 from lipwise.configs.settings import RecognizerSettings
 from lipwise.frontends.media import BLOCK_FRAMES, BLOCK_SECONDS, FRAME_RATE, Seconds
-from lipwise.models.bundle import Bundle
 from lipwise.models.decoding.search import NO_BEAM, Hypothesis, Search
-from lipwise.models.stored import Floats
 from lipwise.recognizer.compiler import CompiledGrammar
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.events import Reason
 from lipwise.recognizer.stages.disfluencies import DIGITS_AND_LETTERS, Disfluencies
 from lipwise.recognizer.stages.endpointer import Endpointer, Place, Talk, adjoining_talk
+from lipwise.recognizer.stages.filler import filled, with_filler
 from lipwise.recognizer.stages.foreground import Foreground
 from lipwise.recognizer.stages.fusion import Step
 from lipwise.recognizer.stages.keywords import Keywords
@@ -30,16 +29,6 @@ _TALK_FRAMES = 40
 # A pause that has lasted this long, and is so near to ending the utterance, gives a draft of it.
 _PAUSE_BEFORE_DRAFT, _DRAFT_LEAD = 0.4, 0.16
 _LONGEST_DISFLUENT_STEPS = 15 * FRAME_RATE // BLOCK_FRAMES
-
-
-def filled(fused: Floats, bundle: Bundle) -> Floats:
-    """Add the filler's class, which stands for any speech."""
-    cost = np.float32(bundle.tuning.search.filler_cost)
-    return np.column_stack([fused, np.maximum(fused[:, 0], fused.max(axis=1) - cost)])
-
-
-def with_filler(fused: Floats, grammar: CompiledGrammar, bundle: Bundle) -> Floats:
-    return filled(fused, bundle) if grammar.has_filler else fused
 
 
 class FirstPass:

@@ -9,21 +9,21 @@ import numpy as np
 from lipwise.frontends.audio.spectrum import LogMel
 from lipwise.frontends.media import BLOCK_FRAMES, FRAME_RATE, Seconds
 from lipwise.models.decoding.alignment import align
-from lipwise.models.decoding.word_confidence import spell
+from lipwise.models.decoding.word_confidence import Spelled, rival_word, spell
 from lipwise.models.grammar.expressions import GrammarError
 from lipwise.models.grammar.text_normalisation import spoken_words
 from lipwise.models.scorers.rows import StreamRows
 from lipwise.models.scorers.second_pass import (
     ENCODER_SHARE,
     LARGE_SHARE,
-    Encoded,
-    SecondPassNetwork,
+    PieceScores,
     mixed,
 )
 from lipwise.models.stored import Floats
 from lipwise.recognizer.compiler import CompiledGrammar
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.events import Keyword
+from lipwise.recognizer.stages.filler import filler
 from lipwise.recognizer.stages.fusion import Step
 from lipwise.recognizer.stages.spotting import Spot, Spotter
 
@@ -31,9 +31,9 @@ from lipwise.recognizer.stages.spotting import Spot, Spotter
 # decoder is a language model too, so beside its score for a phrase stands the one that it gives
 # with nothing to hear.
 FIRST_FEATURES = ("bias", "log_states", "pause_before", "clarity", "deficit", "states_deficit")
-SECOND_FEATURES = (*FIRST_FEATURES, "worst_deficit", "decoder", "decoder_prior", "pause_after")
 _BEFORE_FRAMES, _PRIOR_FRAMES = 15, 40
-# The second pass hears this much on each side of the phrase, and more of a pause.
+_HOPELESS_LEAD, _HOPELESS_GAIN = -6.0, -30.0
+# The second pass hears this much before the phrase, and more of a pause.
 _MARGIN_FRAMES, _PAUSE_FRAMES = 3, 10
 # One frame may be misheard altogether.
 _WORST_DEFICIT, _WORST_FRAMES = 5.0, 3
@@ -56,6 +56,11 @@ class Sighting:
 
 def _chance(features: Floats, weights: Sequence[float]) -> float:
     return float(0.5 + 0.5 * np.tanh(features @ np.array(weights) / 2))
+
+
+def _decoded(scored: PieceScores) -> float:
+    """Without the sentence's end, for talk may go on."""
+    return float(scored.log_probabilities[:-1].sum())
 
 
 def _pause_share(outwards: Floats) -> float:
@@ -129,24 +134,45 @@ class Keywords:
         audio = StreamRows.joined([step.rows for step in sighting.steps]).audio
         if engine.bundle.second_pass is None or not audio.present.any():
             return None
-        network, after = engine.bundle.second_pass.network, sighting.fused[span.stop :]
-        lead = _margin(sighting.fused[: span.start][::-1])
-        encoded = network.encode(audio["input"][span.start - lead : span.stop + _margin(after)])
-        scores, log_priors = sighting.fused[span], engine.log_priors[engine.microphone]
-        scores = mixed(scores, encoded.states[lead:][: len(scores)], log_priors, ENCODER_SHARE)
-        large = network.large_states(audio["input"])[span]
-        fit = self._fit(sighting.words, mixed(scores, large, log_priors, LARGE_SHARE))
+        network, fused = engine.bundle.second_pass.network, sighting.fused
+        # Only what follows the phrase tells "remainder" from "remained there".
+        start = span.start - _margin(fused[: span.start][::-1])
+        encoded, large = (
+            network.encode(audio["input"][start:]),
+            network.large_states(audio["input"]),
+        )
+        log_priors = engine.log_priors[engine.microphone]
+        scores = mixed(fused[start:], encoded.states, log_priors, ENCODER_SHARE)
+        scores = mixed(scores, large[start:], log_priors, LARGE_SHARE)
+        fit = self._fit(sighting.words, scores[span.start - start : span.stop - start])
         assert fit is not None
+        (spelled,) = spell([sighting.words], network.pieces, self._grammar.pronunciations)
+        (heard,) = network.score(encoded, [spelled.pieces])
         if (prior := self._priors.get(sighting.text)) is None:
             nothing = network.encode(np.zeros((_PRIOR_FRAMES, LogMel.size), np.float32))
-            prior = self._priors[sighting.text] = self._decoded(network, nothing, sighting.words)
-        added = self._decoded(network, encoded, sighting.words), prior, _pause_share(after)
+            prior = self._priors[sighting.text] = _decoded(
+                *network.score(nothing, [spelled.pieces])
+            )
+        lead = np.arcsinh(heard.leads[:-1].max() / 2)
+        gain = np.arcsinh(self._rivals_gain(spelled, heard, scores, network.pieces.texts) / 4)
+        added = _decoded(heard), prior, lead, gain, _pause_share(fused[span.stop :])
         return np.array([*sighting.features[:-2], *fit[1:], *added], np.float32)
 
-    def _decoded(self, network: SecondPassNetwork, encoded: Encoded, words: list[str]) -> float:
-        (spelled,) = spell([words], network.pieces, self._grammar.pronunciations)
-        (scored,) = network.score(encoded, [spelled.pieces])
-        return float(scored.log_probabilities[:-1].sum())
+    def _rivals_gain(
+        self, spelled: Spelled, heard: PieceScores, scores: Floats, texts: list[str]
+    ) -> float:
+        """How much better the frames fit a word that the decoder might rather have heard."""
+        words, amid_talk = spelled.words, scores.copy()
+        amid_talk[:, 0] = filler(scores, self._engine.bundle)
+
+        def fit(phrase: list[str]) -> float:
+            aligned = align(phrase, amid_talk, self._grammar.hmm_of)
+            return aligned.fit(amid_talk) if aligned else -np.inf
+
+        places = np.flatnonzero(heard.leads[:-1] > _HOPELESS_LEAD).tolist()
+        rivals = {rival_word(spelled, place, heard.rivals[place], texts) for place in places}
+        fits = [fit([*words[:at], word, *words[at + 1 :]]) for at, word in rivals if word]
+        return max(max(fits, default=-np.inf) - fit(words), _HOPELESS_GAIN)
 
     def verify(self, sighting: Sighting, sensitivity: float) -> Keyword | None:
         """This is the slow part."""

@@ -15,7 +15,7 @@ from lipwise.models.fusion.reader_weights import lined_up, need_for_lips
 from lipwise.models.scorers.rows import LEAST_VISIBLE, Rows, posteriors
 from lipwise.models.stored import Floats
 from lipwise.recognizer.engine import Engine
-from lipwise.recognizer.stages.first_pass import with_filler
+from lipwise.recognizer.stages.filler import with_filler
 from lipwise.recognizer.stages.utterance import Utterance
 
 _FEWEST_FRAMES, _LEAST_SHARE = 10, 0.05

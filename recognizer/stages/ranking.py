@@ -12,7 +12,7 @@ from lipwise.models.grammar.meaning import Meaning
 from lipwise.models.scorers.rows import posteriors
 from lipwise.models.stored import Floats
 from lipwise.recognizer.engine import Engine
-from lipwise.recognizer.stages.first_pass import with_filler
+from lipwise.recognizer.stages.filler import with_filler
 from lipwise.recognizer.stages.utterance import Utterance
 
 _LONE_MARGIN = 100.0

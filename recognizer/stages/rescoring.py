@@ -3,16 +3,15 @@ then its large encoder.
 """
 
 from dataclasses import replace
-from functools import cache
+from math import log
 
 import numpy as np
 
 from lipwise.configs.settings import RecognizerSettings
 from lipwise.frontends.media import FRAME_RATE
-from lipwise.models.bundle import SecondPass
+from lipwise.models.bundle import RankingWeights, SecondPass
 from lipwise.models.decoding.confidence import amount
 from lipwise.models.decoding.word_confidence import (
-    LANGUAGE_MODEL_SHARE,
     Confidence,
     Spelled,
     decoder_features,
@@ -126,38 +125,43 @@ def _log_probability(spelled: Spelled, of_pieces: Floats) -> float:
     return float(of_pieces[spelled.known].sum() + unspelled.clip(_UNSPELLED_WORD).sum())
 
 
-def by_decoder(rehearing: Rehearing, early: NBest, weights: Floats) -> NBest | None:
-    """`early` is what `by_frames` gave. `weights` are as `SecondPass` has them."""
+def _bonus(words: list[str], grammar: CompiledGrammar, weights: RankingWeights) -> float:
+    phones = sum(max(len(grammar.pronounce(word)[0]), _SHORT_WORD) for word in words)
+    return (
+        weights.word * len(words)
+        + weights.phone * phones
+        + weights.length * log(max(len(words) - len(grammar.wake), 1))
+        + weights.repeat * grammar.graph.network.repeated_choices(words)
+    )
+
+
+def by_decoder(rehearing: Rehearing, early: NBest, weights: RankingWeights) -> NBest | None:
+    """`early` is what `by_frames` gave."""
     rehearing = rehearing.deepened(
         amount(early.features, "mean_deficit") * amount(early.features, "frames")
     )
     second_pass, trust = rehearing.engine.bundle.second_pass, rehearing.trust
     assert second_pass is not None
     network, encoded, hypotheses = second_pass.network, rehearing.encoded, rehearing.hypotheses
-    grammar = rehearing.utterance.grammar
+    grammar, tuning = rehearing.utterance.grammar, rehearing.engine.bundle.tuning
     spelled = spell([one.words for one in hypotheses], network.pieces, grammar.pronunciations)
     heard = network.score(encoded, [sentence.pieces for sentence in spelled])
     decoded = [
-        _log_probability(one, s.log_probabilities) for one, s in zip(spelled, heard, strict=True)
+        weights.decoder * _log_probability(one, scores.log_probabilities)
+        for one, scores in zip(spelled, heard, strict=True)
     ]
     # The decoder knows most of what the frames do about the sound, and nothing about the lips.
-    for_frames, for_decoder, for_word, for_phone, for_length = trust * weights
-    scale = for_frames + (1 - trust) * rehearing.engine.bundle.tuning.verdict.acoustic_scale
-    phones = cache(lambda word: max(len(grammar.pronounce(word)[0]), _SHORT_WORD))
+    scale = trust * weights.frames + (1 - trust) * tuning.verdict.acoustic_scale
     log_odds: Floats = np.array(
         [
-            scale * one.score
-            + for_decoder * score
-            + sum(for_word + for_phone * phones(word) for word in one.words)
+            scale * one.score + trust * (score + _bonus(one.words, grammar, weights))
             for one, score in zip(hypotheses, decoded, strict=True)
         ],
         np.float32,
     )
-    # A long sentence easily hides a word, but a bonus for that would make "eight" "eight eight".
-    log_odds += for_length * np.log([len(one.words) - len(grammar.wake) or 1 for one in hypotheses])
     # The decoder expects prose. Taking that out needs a second run, so only the contenders get one.
     lengths = np.array([len(sentence.pieces) for sentence in spelled])
-    guessed = log_odds - for_decoder * LANGUAGE_MODEL_SHARE * _USUAL_PIECE * lengths
+    guessed = log_odds + trust * weights.prose * _USUAL_PIECE * lengths
     order = np.argsort(-guessed)[:_MOST_CONTENDERS].tolist()
     close = [n for n in order if guessed[n] > guessed.max() - _CONTENDING]
     priors = network.expected(
@@ -165,9 +169,8 @@ def by_decoder(rehearing: Rehearing, early: NBest, weights: Floats) -> NBest | N
     )
     expected = dict(zip(close, priors, strict=True))
     prose = {n: _log_probability(spelled[n], expected[n].log_probabilities) for n in close}
-    log_odds -= [
-        for_decoder * LANGUAGE_MODEL_SHARE * prose.get(n, max(prose.values()))
-        for n in range(len(spelled))
+    log_odds += [
+        trust * weights.prose * prose.get(n, max(prose.values())) for n in range(len(spelled))
     ]
 
     found = rehearing.ranked(log_odds)

@@ -15,7 +15,7 @@ from lipwise.models.tuning import Tuning, VerdictTuning
 from lipwise.recognizer.engine import Engine
 from lipwise.recognizer.events import Alternative, Final, Word
 from lipwise.recognizer.stages.disfluencies import NEGATIONS
-from lipwise.recognizer.stages.first_pass import with_filler
+from lipwise.recognizer.stages.filler import with_filler
 from lipwise.recognizer.stages.foreground import mouth_cue
 from lipwise.recognizer.stages.ranking import NBest
 from lipwise.recognizer.stages.speaker_check import speaker_doubt

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from lipwise.models.bundle import Bundle, SecondPass
+from lipwise.models.bundle import Bundle, RankingWeights, SecondPass
 from lipwise.models.scorers.network import NetworkScorer
 from lipwise.models.scorers.second_pass import LARGE_ENCODER
 from lipwise.recognizer.engine import Engine
@@ -35,9 +35,14 @@ from lipwise.training.recipe.second_pass.utterances import Utterances
 from lipwise.training.recipe.work import Work
 
 _SHARES = {"librispeech": 52.0, "speechocean": 16, "commands": 14, "an4": 12, "grid": 6}
-# These were chosen on `valid`; the cost for at most one wrong command in twenty near misses.
-_WEIGHTS = np.array([0.11, 0.67, 2.8, 0.5, -6.0], np.float32)
-_LARGE_WEIGHTS = np.array([0.15, 0.48, 2.8, 0.45, -6.0], np.float32)
+# These were chosen on `valid`, and on `train`'s numbers and strings.
+_WEIGHTS = RankingWeights(
+    frames=0.11, decoder=0.67, prose=-0.29, word=2.3, phone=0.5, length=-5.0, repeat=-3.0
+)
+_LARGE_WEIGHTS = RankingWeights(
+    frames=0.15, decoder=0.48, prose=-0.2, word=2.3, phone=0.45, length=-5.0, repeat=-3.0
+)
+# For at most one wrong command in twenty near misses.
 _WRONG_COMMAND_COST = 4.0
 
 
