@@ -201,4 +201,12 @@ def _with_confidence(n_best: NBest, fitted: Confidence | None, grammar: Compiled
         n_best.word_features, free_words(n_best, grammar), n_best.candidates[0].share
     )
     features = np.append(n_best.features, added)
-    return replace(n_best, features=features, calibration=fitted.sentence, word_chances=chances)
+    # The fitted network looks for words that the grammar lacks, and would overlook the many close
+    # rivals within a string of letters or digits. The lips' shares understate, so they bound less.
+    most = n_best.candidates[0].share ** (1 - amount(features, "video_weight"))
+    return replace(
+        n_best,
+        features=features,
+        calibration=lambda measured: np.minimum(fitted.sentence(measured), np.float32([most, 1])),
+        word_chances=chances,
+    )

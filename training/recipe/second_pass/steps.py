@@ -37,10 +37,10 @@ from lipwise.training.recipe.work import Work
 _SHARES = {"librispeech": 52.0, "speechocean": 16, "commands": 14, "an4": 12, "grid": 6}
 # These were chosen on `valid`, and on `train`'s numbers and strings.
 _WEIGHTS = RankingWeights(
-    frames=0.11, decoder=0.67, prose=-0.29, word=2.3, phone=0.5, length=-5.0, repeat=-3.0
+    frames=0.11, decoder=0.67, prose=-0.29, word=2.3, phone=0.5, length=-5.0, repeat=-2.5
 )
 _LARGE_WEIGHTS = RankingWeights(
-    frames=0.15, decoder=0.48, prose=-0.2, word=2.3, phone=0.45, length=-5.0, repeat=-3.0
+    frames=0.15, decoder=0.48, prose=-0.2, word=2.3, phone=0.45, length=-5.0, repeat=-2.5
 )
 # For at most one wrong command in twenty near misses.
 _WRONG_COMMAND_COST = 4.0
