@@ -32,10 +32,12 @@ from lipwise.recognizer.stages.utterance import Utterance
 from lipwise.recognizer.stages.verdict import is_amid_talk, outcome
 
 _MOST_CONTENDERS, _CONTENDING = 6, 9.0
-# Speech with a lower `match` than this is not worth the next step; or than this, the large encoder.
-HOPELESS, _LARGE_HOPELESS = 0.03, 0.4
+# Speech with a lower `match` than this is not worth the next step.
+HOPELESS = 0.03
 # Nor is a meaning this sure, in a short window and in a long one, where each step costs more.
-_SURE, _LARGE_SURE, _WINDOW_FRAMES = (0.95, 0.92), (0.92, 0.8), (60, 100)
+_SURE, _WINDOW_FRAMES = (0.95, 0.92), (60, 100)
+# The large encoder costs most, and has its own bounds.
+_LARGE_HOPELESS, _LARGE_SURE = (0.15, 0.4), (0.92, 0.8)
 # Whisper has heard nothing longer.
 _LONGEST_FRAMES = 30 * FRAME_RATE
 # A word that is not spelled as it sounds costs no more than this, so that the frames decide.
@@ -71,7 +73,10 @@ def rescore(
     if (early := by_frames(rehearing)) is None:
         return None
     frames = len(rehearing.sound)
-    sure, large_sure = (float(np.interp(frames, _WINDOW_FRAMES, s)) for s in (_SURE, _LARGE_SURE))
+    sure, large_hopeless, large_sure = (
+        float(np.interp(frames, _WINDOW_FRAMES, ends))
+        for ends in (_SURE, _LARGE_HOPELESS, _LARGE_SURE)
+    )
     if second_pass.by_frames:
         early = _with_confidence(early, second_pass.by_frames, utterance.grammar)
         if _is_decided(early, (HOPELESS if settings.reject else 0, sure), engine, settings):
@@ -81,7 +86,7 @@ def rescore(
     late = _with_confidence(late, second_pass.by_decoder, utterance.grammar)
     if hurried or not late.calibration:
         return late
-    if _is_decided(late, (_LARGE_HOPELESS, large_sure), engine, settings):
+    if _is_decided(late, (large_hopeless, large_sure), engine, settings):
         return late
     last = _by_large_encoder(rehearing, second_pass)
     # Only the hardest utterances come so far, and they take tens of megabytes.
