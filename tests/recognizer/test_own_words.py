@@ -48,3 +48,13 @@ def test_those_names_are_accepted_in_loud_babble():
     pairs = list(zip(accepted(tested.in_babble(0), profile), tested.words, strict=True))
     assert sum(words == [said] for words, said in pairs) >= 5
     assert sum(words not in ([], [said]) for words, said in pairs) <= 1
+
+
+@needs_corpus
+def test_the_lips_alone_read_no_name_from_a_mouth_that_is_getting_ready():
+    *taught, _, tested = readings("enrol")
+    # The reading opens with a second of that, and then "adam".
+    order = ["shaun", "tan", "adam", "darcey", "jack", "adam"]
+    tested = tested.reordered(list(map(tested.words.index, order)))
+    found = accepted(tested, enrolled(taught), streams=["video"], reject=False)
+    assert found[2] == found[5] == ["adam"]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from harness.corpus import CORPUS, needs_corpus
+from harness.corpus import CORPUS, entries, needs_corpus
 from harness.recordings import finals
 from harness.rooms import Rooms
 from harness.voices import hiss, speech
@@ -192,3 +192,55 @@ def test_a_negation_that_is_nearly_a_command_still_counts_against_the_next_word(
     assert negation.final.match > default_engine().bundle.tuning.verdict.likely_a_command
     assert negation.final.rejected
     assert command.final.rejected
+
+
+@needs_corpus
+def test_a_command_after_a_hesitation_is_accepted():
+    scenes = Rooms("valid", 40).hesitant()
+    assert [scene.outcome(scene.events()) for scene in scenes].count("right") >= 36
+
+
+def heard_with(grammar, samples):
+    found = []
+    recognizer = Recognizer(f"public <any> = {grammar};", on_verdict=lambda _, v: found.append(v))
+    list(recognizer.run([AudioChunk(samples, 16_000, 0)]))
+    return found
+
+
+@needs_corpus
+def test_a_digit_is_not_taken_for_two_of_itself():
+    eights = [entry for entry in entries("commands", "valid") if entry.text == "eight"]
+    doubled = [
+        other.confidence
+        for entry in eights
+        for verdict in heard_with("<0..999>", read_audio(entry.path))
+        for other in verdict.final.alternatives
+        if other.text == "eight eight"
+    ]
+    assert len(eights) > 30
+    assert max(doubled, default=0) < 0.05
+
+
+@needs_corpus
+def test_letters_spelled_in_noise_are_seldom_accepted_wrongly():
+    spelled = [e for e in entries("an4", "valid") if max(map(len, e.text.split())) == 1][:30]
+    noise, rng = read_audio(CORPUS / "barista" / "kitchen.flac"), np.random.default_rng(0)
+    is_right = []
+    for entry in spelled:
+        for verdict in heard_with("<letter>+", mix(read_audio(entry.path), noise, 10, rng)):
+            if was_rescored(verdict):
+                assert verdict.final.confidence <= verdict.n_best.candidates[0].share + 1e-3
+            if not verdict.final.rejected:
+                is_right.append(verdict.final.text in entry.text)
+    assert is_right.count(True) >= 10
+    assert is_right.count(False) <= 2
+
+
+@pytest.mark.parametrize(
+    ("said", "spotted"), [("the remainder of it", True), ("he remained there all day", False)]
+)
+def test_a_keyword_is_told_from_words_that_run_together_like_it(said, spotted):
+    settings = default_engine().settings.changed(keywords=["remainder"], sensitivity=0.7)
+    samples = np.frombuffer(speech(said), "<i2") / np.float32(32768)
+    events = Recognizer(settings=settings).run([AudioChunk(samples, 16_000, 0)])
+    assert any(event.type == "keyword" for event in events) == spotted

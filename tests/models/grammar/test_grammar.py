@@ -178,3 +178,16 @@ def test_stock_grammars_compile_and_give_prompts_from_themselves():
         assert looks_like_jsgf(text)
         assert len(prompts) == 10
         assert all(allows(compiled.graph.network, prompt.split()) for prompt in prompts)
+
+
+@pytest.mark.parametrize(
+    ("rule", "sentence", "repeats"),
+    [
+        ("(up | down)+", "up down up", 2),
+        ("code <digits:1..4>", "code one two three", 2),
+        ("(up | down) [now] (left | right)", "up now left", 0),
+    ],
+)
+def test_a_string_chooses_from_the_same_words_again(rule, sentence, repeats):
+    network = automaton(f"public <a> = {rule};").network()
+    assert network.repeated_choices(sentence.split()) == repeats
