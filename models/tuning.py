@@ -53,12 +53,12 @@ class KeywordTuning(Stored):
     # A phrase is sighted where it beats a filler that pays this much a frame.
     filler_cost: float = 2.3
     # The log-odds that it was said, from the features of the first pass and from those of both.
-    first_weights: tuple[float, ...] = (-10.2, 2.35, 1.57, 1.57, -0.7, -2.22)
+    first_weights: tuple[float, ...] = (-11.01, 2.43, 1.54, 1.58, -0.74, -2.26)
     second_weights: tuple[float, ...] = (
-        -5.88, 1.35, 1.25, 0.45, 0.21, -0.64, -1.05, 0.39, -0.42, -0.49, -0.36, 0.95
+        -5.12, 1.09, 0.93, 0.24, 0.16, -0.68, -0.91, 0.39, -0.45, -0.66, -0.34, 0.82
     )  # fmt: skip
     # Below this chance by the first pass, the second is spared.
-    hopeless: float = 0.01
+    hopeless: float = 0.005
 
 
 class VerdictTuning(Stored):

@@ -16,6 +16,7 @@ from lipwise.models.scorers.rows import StreamRows
 from lipwise.models.scorers.second_pass import (
     ENCODER_SHARE,
     LARGE_SHARE,
+    Encoded,
     PieceScores,
     mixed,
 )
@@ -31,9 +32,11 @@ from lipwise.recognizer.stages.spotting import Spot, Spotter
 # decoder is a language model too, so beside its score for a phrase stands the one that it gives
 # with nothing to hear.
 FIRST_FEATURES = ("bias", "log_states", "pause_before", "clarity", "deficit", "states_deficit")
-_BEFORE_FRAMES, _PRIOR_FRAMES = 15, 40
+# The encoders hear this much before a phrase, and a pause is looked for in the last of it.
+_CONTEXT_FRAMES, _BEFORE_FRAMES = 45, 15
+_PRIOR_FRAMES = 40
 _HOPELESS_LEAD, _HOPELESS_GAIN = -6.0, -30.0
-# The second pass hears this much before the phrase, and more of a pause.
+# The decoder hears this much before the phrase, and more of a pause.
 _MARGIN_FRAMES, _PAUSE_FRAMES = 3, 10
 # One frame may be misheard altogether.
 _WORST_DEFICIT, _WORST_FRAMES = 5.0, 3
@@ -82,7 +85,7 @@ class Keywords:
         spoken = {tuple(_spoken(text)): text for text in reversed(texts)}
         self._phrases = [(text, list(words)) for words, text in spoken.items()]
         self._spotter = Spotter(list(spoken), grammar.hmm_of, self._tuning.filler_cost)
-        frames = self._spotter.longest_frames + _BEFORE_FRAMES
+        frames = self._spotter.longest_frames + _CONTEXT_FRAMES
         self._steps: deque[Step] = deque(maxlen=frames // BLOCK_FRAMES + 4)
         self._priors: dict[str, float] = {}
         self._reported: dict[str, Seconds] = {}
@@ -104,7 +107,7 @@ class Keywords:
 
     def _sighting(self, spot: Spot) -> Sighting | None:
         (text, words), steps = self._phrases[spot.number], list(self._steps)
-        steps = steps[-((spot.began + _BEFORE_FRAMES) // BLOCK_FRAMES + 2) :]
+        steps = steps[-((spot.began + _CONTEXT_FRAMES) // BLOCK_FRAMES + 2) :]
         fused = np.concatenate([step.fused for step in steps])
         span = slice(max(len(fused) - spot.began, 0), len(fused) - spot.ended)
         if (fit := self._fit(words, fused[span])) is None:
@@ -135,12 +138,10 @@ class Keywords:
         if engine.bundle.second_pass is None or not audio.present.any():
             return None
         network, fused = engine.bundle.second_pass.network, sighting.fused
-        # Only what follows the phrase tells "remainder" from "remained there".
+        whole, large = network.encode(audio["input"]), network.large_states(audio["input"])
+        # The decoder must begin at the phrase. Only what follows tells "remainder" from "remained".
         start = span.start - _margin(fused[: span.start][::-1])
-        encoded, large = (
-            network.encode(audio["input"][start:]),
-            network.large_states(audio["input"]),
-        )
+        encoded = Encoded(whole.hidden[:, start:], whole.states[start:])
         log_priors = engine.log_priors[engine.microphone]
         scores = mixed(fused[start:], encoded.states, log_priors, ENCODER_SHARE)
         scores = mixed(scores, large[start:], log_priors, LARGE_SHARE)

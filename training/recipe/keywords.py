@@ -23,7 +23,7 @@ from lipwise.training.recipe.work import Work
 _PHRASES_PER_SENTENCE, _DECOYS, _NEAR_MISSES = 3, 16, 2
 _PHONES, _LONG_WORD = range(3, 13), 6
 # Talk goes on for hours between keywords, so each false sighting stands for this many.
-_FALSE_WEIGHT = 2.0
+_FALSE_WEIGHT = 4.0
 
 
 def _scores(engine: Engine, samples: Floats) -> list[Floats]:
