@@ -1,4 +1,4 @@
-"""Numbers, Home Assistant's sentences, and what it costs to change a list or a grammar."""
+"""Numbers, strings, Home Assistant's sentences, and what it costs to change a list or a grammar."""
 
 import json
 import random
@@ -89,6 +89,18 @@ def numbers(run: Run) -> None:
     run.table("Numbers from 0 to 999", rows.items())
 
 
+def strings(run: Run) -> None:
+    """Of any length, so that a letter or digit may also be lost or added."""
+    material, rows = run.material, []
+    for kind in ("letter", "digit"):
+        grammar = f"public <code> = <{kind}>+;"
+        meanings = default_engine().compile(grammar).meanings
+        clips = [clip for clip in material.clips("an4") if meanings(clip.text.split())]
+        for name, heard in (("clean", clips), ("5 dB babble", material.in_babble(clips, 5))):
+            rows.append((f"{kind.title()}s, {name}", [trial(clip, grammar) for clip in heard]))
+    run.table("AN4's strings", rows)
+
+
 def _home_clips(run: Run) -> list[Clip]:
     rng, texts = random.Random(0), []
     for command in _HOME_COMMANDS * 6:
@@ -149,4 +161,4 @@ def changes(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(numbers, home, changes)
+    run_parts(numbers, strings, home, changes)
