@@ -3,6 +3,7 @@ then its large encoder.
 """
 
 from dataclasses import replace
+from functools import cache
 from math import log
 
 import numpy as np
@@ -130,14 +131,17 @@ def _log_probability(spelled: Spelled, of_pieces: Floats) -> float:
     return float(of_pieces[spelled.known].sum() + unspelled.clip(_UNSPELLED_WORD).sum())
 
 
-def _bonus(words: list[str], grammar: CompiledGrammar, weights: RankingWeights) -> float:
-    phones = sum(max(len(grammar.pronounce(word)[0]), _SHORT_WORD) for word in words)
-    return (
+def _bonuses(
+    sentences: list[list[str]], grammar: CompiledGrammar, weights: RankingWeights
+) -> list[float]:
+    phones = cache(lambda word: max(len(grammar.pronounce(word)[0]), _SHORT_WORD))
+    return [
         weights.word * len(words)
-        + weights.phone * phones
+        + weights.phone * sum(map(phones, words))
         + weights.length * log(max(len(words) - len(grammar.wake), 1))
         + weights.repeat * grammar.graph.network.repeated_choices(words)
-    )
+        for words in sentences
+    ]
 
 
 def by_decoder(rehearing: Rehearing, early: NBest, weights: RankingWeights) -> NBest | None:
@@ -149,18 +153,20 @@ def by_decoder(rehearing: Rehearing, early: NBest, weights: RankingWeights) -> N
     assert second_pass is not None
     network, encoded, hypotheses = second_pass.network, rehearing.encoded, rehearing.hypotheses
     grammar, tuning = rehearing.utterance.grammar, rehearing.engine.bundle.tuning
-    spelled = spell([one.words for one in hypotheses], network.pieces, grammar.pronunciations)
+    sentences = [one.words for one in hypotheses]
+    spelled = spell(sentences, network.pieces, grammar.pronunciations)
     heard = network.score(encoded, [sentence.pieces for sentence in spelled])
     decoded = [
         weights.decoder * _log_probability(one, scores.log_probabilities)
         for one, scores in zip(spelled, heard, strict=True)
     ]
+    bonuses = _bonuses(sentences, grammar, weights)
     # The decoder knows most of what the frames do about the sound, and nothing about the lips.
     scale = trust * weights.frames + (1 - trust) * tuning.verdict.acoustic_scale
     log_odds: Floats = np.array(
         [
-            scale * one.score + trust * (score + _bonus(one.words, grammar, weights))
-            for one, score in zip(hypotheses, decoded, strict=True)
+            scale * one.score + trust * (score + bonus)
+            for one, score, bonus in zip(hypotheses, decoded, bonuses, strict=True)
         ],
         np.float32,
     )
