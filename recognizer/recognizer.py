@@ -294,7 +294,7 @@ class Recognizer:
 
     def resume(self, batch: Batch | None = None, hurried: bool = False) -> list[Event]:
         """Go on with deferred or batched work, on any thread. It may stop again. If `hurried`, a
-        command in doubt is judged without the large encoder.
+        command in doubt is judged without the large encoder, and a nearly sure one by its frames.
         """
         self._is_hurried = hurried
         work, self._pending, self._is_batched = self._pending, None, False

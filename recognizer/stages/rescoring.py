@@ -80,6 +80,9 @@ def rescore(
     )
     if second_pass.by_frames:
         early = _with_confidence(early, second_pass.by_frames, utterance.grammar)
+        if hurried and second_pass.by_frames.sentence(early.features)[0] >= sure:
+            # Only its share of the N best holds it back. In a hurry, one that is accepted will do.
+            sure = 0.0
         if _is_decided(early, (HOPELESS if settings.reject else 0, sure), engine, settings):
             return early
     if (late := by_decoder(rehearing, early, second_pass.weights)) is None:

@@ -244,3 +244,24 @@ def test_a_keyword_is_told_from_words_that_run_together_like_it(said, spotted):
     samples = np.frombuffer(speech(said), "<i2") / np.float32(32768)
     events = Recognizer(settings=settings).run([AudioChunk(samples, 16_000, 0)])
     assert any(event.type == "keyword" for event in events) == spotted
+
+
+@pytest.mark.parametrize(
+    ("share", "hurried", "decoded"), [(0.85, False, True), (0.85, True, False), (0.6, True, True)]
+)
+def test_in_a_hurry_the_frames_settle_what_they_accept(monkeypatch, share, hurried, decoded):
+    runs, by_decoder, with_confidence = [], rescoring.by_decoder, rescoring._with_confidence
+
+    def with_that_share(*own):
+        found = with_confidence(*own)
+        return replace(found, calibration=lambda _: np.float32([share, 0.99]))
+
+    monkeypatch.setattr(rescoring, "_with_confidence", with_that_share)
+    monkeypatch.setattr(rescoring, "by_decoder", lambda *own: runs.append(1) or by_decoder(*own))
+    sound = np.frombuffer(speech("turn on the light") + hiss(1), "<i2") / np.float32(32768)
+    recognizer = Recognizer(["turn on the light", "open door fifteen"], defer=True)
+    events = recognizer.push(AudioChunk(sound, 16_000, 0))
+    while recognizer.deferred:
+        events += recognizer.resume(hurried=hurried)
+    assert [final.rejected for final in finals(events)] == [share < 0.8]
+    assert bool(runs) == decoded
