@@ -217,10 +217,10 @@ def _with_confidence(n_best: NBest, fitted: Confidence | None, grammar: Compiled
     features = np.append(n_best.features, added)
     # The fitted network looks for words that the grammar lacks, and would overlook the many close
     # rivals within a string of letters or digits. The lips' shares understate, so they bound less.
-    most = n_best.candidates[0].share ** (1 - amount(features, "video_weight"))
+    most = np.array([n_best.candidates[0].share ** (1 - amount(features, "video_weight")), 1])
     return replace(
         n_best,
         features=features,
-        calibration=lambda measured: np.minimum(fitted.sentence(measured), np.float32([most, 1])),
+        calibration=lambda measured: np.minimum(fitted.sentence(measured), most, dtype=np.float32),
         word_chances=chances,
     )
