@@ -237,10 +237,11 @@ def test_letters_spelled_in_noise_are_seldom_accepted_wrongly():
 
 
 @pytest.mark.parametrize(
-    ("said", "spotted"), [("the computer is on", True), ("it was computed to be", False)]
+    ("keyword", "said", "spotted"),
+    [("computer", "the computer is on", True), ("remainder", "he remained there all day", False)],
 )
-def test_a_keyword_is_told_from_words_that_run_together_like_it(said, spotted):
-    settings = default_engine().settings.changed(keywords=["computer"])
+def test_a_keyword_is_heard_amid_talk_and_a_near_miss_is_not(keyword, said, spotted):
+    settings = default_engine().settings.changed(keywords=[keyword])
     samples = np.frombuffer(speech(said), "<i2") / np.float32(32768)
     events = Recognizer(settings=settings).run([AudioChunk(samples, 16_000, 0)])
     assert any(event.type == "keyword" for event in events) == spotted
